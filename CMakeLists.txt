@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(pyrnn VERSION 0.1.0 LANGUAGES CXX)
+
+option(PYRNN_TESTS "Build the C++ tests" OFF)
+set(PYRNN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Multiply-adds are fused only where the source says so, or results would depend on what the compiler inlined.
+add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=off)
+if(PYRNN_SANITIZE)
+  add_compile_options(-fsanitize=${PYRNN_SANITIZE} -fno-sanitize-recover=all -DPYRNN_NO_RECYCLING)
+  add_link_options(-fsanitize=${PYRNN_SANITIZE})
+endif()
+
+add_subdirectory(csrc)
+if(SKBUILD)
+  add_subdirectory(csrc/bindings)
+  add_subdirectory(pyrnn)
+endif()
+if(PYRNN_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,33 @@
+find_package(Threads REQUIRED)
+
+add_library(pyrnn_core STATIC
+  engine/architecture.cpp engine/backward.cpp engine/forward.cpp engine/linear.cpp engine/pack.cpp
+  engine/schedule.cpp engine/stack_backward.cpp engine/stack_forward.cpp engine/step.cpp
+  ops/optimizer.cpp
+  runtime/cpu.cpp runtime/memory.cpp runtime/pool.cpp)
+add_library(pyrnn::core ALIAS pyrnn_core)
+target_compile_features(pyrnn_core PUBLIC cxx_std_20)
+target_include_directories(pyrnn_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_link_libraries(pyrnn_core PUBLIC Threads::Threads)
+
+# Compiles the kernels for one instruction set, in a namespace of that name, and adds them to a target.
+function(pyrnn_add_kernels target name vector_bytes)
+  add_library(pyrnn_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/kernels/instruction_set.cpp)
+  target_include_directories(pyrnn_${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
+  target_compile_definitions(pyrnn_${name} PRIVATE
+    PYRNN_ISA=${name} PYRNN_ISA_NAME="${name}" PYRNN_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(pyrnn_${name} PRIVATE -fno-math-errno ${ARGN})
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:pyrnn_${name}>)
+endfunction()
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" PYRNN_ON_X86)
+check_cxx_symbol_exists(__aarch64__ "" PYRNN_ON_ARM)
+pyrnn_add_kernels(pyrnn_core baseline 16)
+if(PYRNN_ON_X86)
+  pyrnn_add_kernels(pyrnn_core avx2 32 -mavx2 -mfma)
+  pyrnn_add_kernels(pyrnn_core avx512 64 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # GCC 12 warns about its own AVX-512 header
+elseif(PYRNN_ON_ARM)
+  pyrnn_add_kernels(pyrnn_core neon 16 -DPYRNN_NEON)
+endif()

@@ -1,0 +1,94 @@
+// The extension module, and the parts of it that do not depend on the float type.
+#include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
+
+#include "bindings/arrays.hpp"
+#include "bindings/bind.hpp"
+#include "engine/stack.hpp"
+#include "ops/embedding.hpp"
+#include "ops/optimizer.hpp"
+
+namespace pyrnn::bindings {
+namespace {
+
+void bind_enums(py::module_& module) {
+  py::native_enum<Cell>(module, "Cell", "enum.Enum").value("rnn", Cell::kElman).value("gru", Cell::kGru).value("lstm", Cell::kLstm).finalize();
+  py::native_enum<Activation>(module, "Activation", "enum.Enum")
+      .value("tanh", Activation::kTanh)
+      .value("relu", Activation::kRelu)
+      .value("sigmoid", Activation::kSigmoid)
+      .value("identity", Activation::kIdentity)
+      .finalize();
+  py::native_enum<Directions>(module, "Directions", "enum.Enum")
+      .value("forward", Directions::kForward)
+      .value("reverse", Directions::kReverse)
+      .value("both", Directions::kBoth)
+      .finalize();
+  py::native_enum<Loss>(module, "Loss", "enum.Enum")
+      .value("sigmoid_cross_entropy", Loss::kSigmoidCrossEntropy)
+      .value("mse", Loss::kSquared)
+      .value("mae", Loss::kAbsolute)
+      .value("quantile", Loss::kQuantile)
+      .finalize();
+  py::native_enum<Rule>(module, "Rule", "enum.Enum").value("sgd", Rule::kSgd).value("rmsprop", Rule::kRmsprop).value("adam", Rule::kAdam).finalize();
+}
+
+void bind_settings(py::module_& module) {
+  const auto make_architecture = [](Cell cell, Index inputs, Index hidden, Index layers, Directions directions, bool bias,
+                                    Activation activation, bool reset_after, Index projection, bool peephole) {
+    const Architecture shape{cell, inputs, hidden, layers, directions, bias, activation, reset_after, projection, peephole};
+    shape.validate();
+    return shape;
+  };
+  py::class_<Architecture>(module, "Architecture")
+      .def(py::init(make_architecture), py::arg("cell"), py::arg("inputs"), py::arg("hidden"), py::arg("layers"), py::arg("directions"),
+           py::arg("bias"), py::arg("activation") = Activation::kTanh, py::arg("reset_after") = true, py::arg("projection") = 0,
+           py::arg("peephole") = false)
+      .def("parameter_shapes", [](const Architecture& shape, Index layer) {
+        py::dict shapes;
+        for (const ParameterShape& s : shape.parameter_shapes(layer)) {
+          shapes[s.name.c_str()] = s.columns > 0 ? py::tuple(py::make_tuple(s.rows, s.columns)) : py::tuple(py::make_tuple(s.rows));
+        }
+        return shapes;
+      });
+  py::class_<Dropout>(module, "Dropout").def(py::init<double, double, std::uint64_t>());
+  py::class_<OptimizerSettings>(module, "OptimizerSettings").def(py::init<Rule, double, double, double, double, double, double>());
+}
+
+void bind_runtime(py::module_& module) {
+  module.def("instruction_set", [] { return instruction_set().name; });
+  module.def("supported_instruction_sets", [] {
+    py::list names;
+    for (const InstructionSet* set : supported_instruction_sets()) names.append(set->name);
+    return names;
+  });
+  module.def("get_num_threads", thread_count);
+  module.def("set_num_threads", set_thread_count);
+  module.attr("compiler") = __VERSION__;
+}
+
+py::tuple distinct_ids(py::handle id_array) {
+  const auto ids = elements<const Id>(id_array, "ids", {kAny});
+  const Output<Id> places({std::ssize(ids)});
+  const std::vector<Id> found = without_gil([&] { return distinct(ids, places.data()); });
+  return py::make_tuple(py::array_t<Id>(std::ssize(found), found.data()), places.object());
+}
+
+template <class T>
+void bind_precision(py::module_ module) {
+  bind_stack<T>(module);
+  bind_ops<T>(module);
+}
+
+}  // namespace
+}  // namespace pyrnn::bindings
+
+PYBIND11_MODULE(_pyrnn_core, module) {
+  using namespace pyrnn::bindings;
+  bind_enums(module);
+  bind_settings(module);
+  bind_runtime(module);
+  module.def("distinct", distinct_ids);
+  bind_precision<float>(module.def_submodule("float32"));
+  bind_precision<double>(module.def_submodule("float64"));
+}

@@ -1,0 +1,48 @@
+#include "engine/architecture.hpp"
+
+#include <stdexcept>
+
+namespace pyrnn {
+namespace {
+
+void require_within(const char* name, Index value, Index low, Index high) {
+  if (value >= low && value <= high) return;
+  throw std::invalid_argument(std::string(name) + " must be from " + std::to_string(low) + " to " + std::to_string(high) +
+                              ", got " + std::to_string(value));
+}
+
+}  // namespace
+
+void Architecture::validate() const {
+  require_within("input_size", inputs, 1, Index{1} << 26);
+  require_within("hidden_size", hidden, 1, Index{1} << 16);
+  require_within("num_layers", layers, 1, 1024);
+  require_within("proj_size", projection, 0, cell == Cell::kLstm ? hidden - 1 : 0);
+  if (peephole && cell != Cell::kLstm) throw std::invalid_argument("only an LSTM has peepholes");
+}
+
+Recipe Architecture::recipe() const {
+  const Index h = hidden;
+  if (cell == Cell::kElman) return {1, 0, h, {{static_cast<Maths>(activation), 1, h, h, 0, 0}}};
+  if (cell == Cell::kGru && reset_after) return {3, 4, 6 * h, {{Maths::kGru, 3, h, h, 0, 3 * h}}};
+  if (cell == Cell::kGru) {
+    return {3, 3, 3 * h, {{Maths::kGruGates, 2, h, h, 0, 0}, {Maths::kGruCandidate, 1, h, h, 2 * h, 2 * h}}};
+  }
+  Recipe lstm{4, 4, (peephole ? 7 : 4) * h, {{peephole ? Maths::kLstmPeephole : Maths::kLstm, 4, h, h_width(), 0, 0}}};
+  if (projection > 0) {
+    lstm.phases.push_back({Maths::kProjection, 1, projection, h, 0, lstm.gradient_width});
+    lstm.gradient_width += projection;
+  }
+  return lstm;
+}
+
+std::vector<ParameterShape> Architecture::parameter_shapes(Index layer) const {
+  const Index rows = recipe().gates * hidden;
+  std::vector<ParameterShape> shapes{{"weight_ih", rows, input_width(layer)}, {"weight_hh", rows, h_width()}};
+  if (bias) shapes.insert(shapes.end(), {{"bias_ih", rows, 0}, {"bias_hh", rows, 0}});
+  if (projection > 0) shapes.push_back({"weight_hr", projection, hidden});
+  if (peephole) shapes.push_back({"weight_peephole", 3 * hidden, 0});
+  return shapes;
+}
+
+}  // namespace pyrnn

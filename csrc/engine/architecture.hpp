@@ -1,0 +1,83 @@
+// Describes a stack of recurrent layers, and breaks its cell into the phases that the time loop runs.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cells/step.hpp"
+
+namespace pyrnn {
+
+enum class Cell : std::uint8_t { kElman, kGru, kLstm };
+enum class Activation : std::uint8_t { kTanh, kRelu, kSigmoid, kIdentity };  // in the order of `Maths`
+enum class Directions : std::uint8_t { kForward, kReverse, kBoth };
+
+/// The parameters of one direction of one layer, or their gradients, in PyTorch's layout. Unused ones are null.
+template <class T>
+struct Parameters {
+  T *weight_ih = nullptr, *weight_hh = nullptr, *bias_ih = nullptr, *bias_hh = nullptr;
+  T *weight_hr = nullptr, *weight_peephole = nullptr;
+};
+
+/// A product with recurrent weights, then pointwise maths. The first phase multiplies h; a second, the first's output.
+struct Phase {
+  Maths maths;
+  Index gates, units;     // the product has gates * units columns
+  Index operand;          // and this depth
+  Index first_row;        // where its weights start in weight_hh and bias_hh
+  Index gradient_column;  // where its gradient starts in a row of BackwardStep::gradient
+
+  Index columns() const { return gates * units; }
+  bool projects() const { return maths == Maths::kProjection; }  // its weights are weight_hr, with no bias
+};
+
+struct Recipe {
+  Index gates;           // of the input product, whose gradient starts each row of BackwardStep::gradient
+  Index saved_slots;     // of `hidden` values each; the first `gates` hold the gates, if there are any
+  Index gradient_width;  // a row of BackwardStep::gradient
+  std::vector<Phase> phases;
+};
+
+struct ParameterShape {
+  std::string name;
+  Index rows, columns;  // no columns for a vector
+
+  Index size() const { return rows * most(columns, 1); }
+};
+
+struct Architecture {
+  Cell cell = Cell::kLstm;
+  Index inputs = 0, hidden = 0, layers = 1;
+  Directions directions = Directions::kForward;
+  bool bias = true;
+  Activation activation = Activation::kTanh;  // Elman
+  bool reset_after = true;                    // GRU
+  Index projection = 0;                       // LSTM
+  bool peephole = false;                      // LSTM
+
+  /// Throws std::invalid_argument for sizes out of range.
+  void validate() const;
+  Recipe recipe() const;
+  /// The parameters that a direction of `layer` has, in the order of `Parameters`.
+  std::vector<ParameterShape> parameter_shapes(Index layer) const;
+
+  Index direction_count() const { return directions == Directions::kBoth ? 2 : 1; }
+  Index pass_count() const { return layers * direction_count(); }  // a pass is one direction of one layer
+  bool runs_backwards(Index direction) const { return direction == 1 || directions == Directions::kReverse; }
+  Index h_width() const { return projection > 0 ? projection : hidden; }
+  Index c_width() const { return cell == Cell::kLstm ? hidden : 0; }
+  Index output_width() const { return direction_count() * h_width(); }
+  Index input_width(Index layer) const { return layer == 0 ? inputs : output_width(); }
+
+  /// Names the arrays that `next()` yields in the order of `parameter_shapes`.
+  template <class T, class Next>
+  Parameters<T> collect(Next next) const {
+    const auto next_if = [&](bool present) -> T* { return present ? next() : nullptr; };
+    return {next(), next(), next_if(bias), next_if(bias), next_if(projection > 0), next_if(peephole)};
+  }
+
+  bool operator==(const Architecture&) const = default;
+};
+
+}  // namespace pyrnn

@@ -1,0 +1,40 @@
+#include "engine/pack.hpp"
+
+#include <stdexcept>
+
+namespace pyrnn {
+
+template <class T>
+Pack<T>::Pack(const Architecture& shape, std::span<const Parameters<const T>> parameters, bool for_training)
+    : architecture(shape), recipe(shape.recipe()), slot(padded<T>(shape.hidden)), trainable(for_training), passes_(parameters.size()) {
+  shape.validate();
+  if (std::ssize(parameters) != shape.pass_count()) throw std::invalid_argument("expected parameters for each pass");
+  const Index directions = shape.direction_count(), rows = recipe.gates * shape.hidden;
+  for (Index layer = 0; layer < shape.layers; ++layer) {
+    const Index inputs = shape.input_width(layer);
+    const double work = 2 * kCopyWork * static_cast<double>(directions * rows * (inputs + shape.h_width()));
+    each_direction(directions, threads_for(work), [&](Index direction, Index threads) {
+      const auto index = static_cast<std::size_t>(layer * directions + direction);
+      const Parameters<const T>& p = parameters[index];
+      auto pass = std::make_unique<PassWeights<T>>(
+          PassWeights<T>{{contiguous(p.weight_ih, rows, inputs), p.bias_ih, trainable, threads}, {}, {}});
+      for (const Phase& phase : recipe.phases) {
+        const T* weight = phase.projects() ? p.weight_hr : p.weight_hh + phase.first_row * phase.operand;
+        const T* bias = phase.projects() || !p.bias_hh ? nullptr : p.bias_hh + phase.first_row;
+        pass->phases.emplace_back(contiguous(weight, phase.columns(), phase.operand), bias, trainable, threads);
+      }
+      if (shape.peephole) {
+        pass->peephole = Grid<T>::zeros(1, 3 * slot);
+        for (Index gate = 0; gate < 3; ++gate) {
+          kernels<T>().copy(pass->peephole[0] + gate * slot, p.weight_peephole + gate * shape.hidden, shape.hidden);
+        }
+      }
+      passes_[index] = std::move(pass);
+    });
+  }
+}
+
+template class Pack<float>;
+template class Pack<double>;
+
+}  // namespace pyrnn

@@ -1,0 +1,176 @@
+// The matrix product: one register-tiled micro-kernel, and the loops that feed it from cache.
+#pragma once
+
+#include "kernels/table.hpp"
+#include "simd/vector.hpp"
+
+namespace pyrnn::PYRNN_ISA {
+
+// A full tile is 6 rows by one panel. Its sums take three quarters of the registers, and its operands the rest.
+inline constexpr int kTileRows = 6;
+inline constexpr int kPanelVectors = kRegisters / 8;
+template <class T>
+inline constexpr Index kPanel = kPanelVectors * kLanes<T>;
+
+/// With few rows a tile spans several panels, or too few sums would be in flight to hide the FMA's latency.
+constexpr int widest_tile(int rows) {
+  const int vectors = kTileRows * kPanelVectors / rows / kPanelVectors * kPanelVectors;
+  return vectors < 12 ? vectors : 12;
+}
+
+/// A column of tiles, one below the other.
+template <class T>
+struct Strip {
+  Index k;
+  const T* a;
+  Index a_row, a_depth;
+  const T* b;
+  Index b_panel;
+  Rows<const T> seed;
+  Rows<T> c;
+};
+
+/// The micro-kernel: `tiles` tiles of M rows by N vectors.
+template <class T, int M, int N>
+void multiply_strip(const Strip<T>& strip, Index tiles) {
+  constexpr Index kL = kLanes<T>;
+  const Index a_row = strip.a_row, a_depth = strip.a_depth, b_panel = strip.b_panel;
+  for (Index row = 0; row < tiles * M; row += M) {
+    Vec<T> sums[M][N];
+    PYRNN_UNROLL for (int m = 0; m < M; ++m) {
+      PYRNN_UNROLL for (int n = 0; n < N; ++n) sums[m][n] = strip.seed ? load(strip.seed[row + m] + n * kL) : Vec<T>{};
+    }
+    const T* a = strip.a + row * a_row;
+    const T* const end = strip.b + strip.k * kPanel<T>;
+    _Pragma("GCC unroll 4") for (const T* b = strip.b; b != end; b += kPanel<T>, a += a_depth) {
+      const auto weights = [&](int n) PYRNN_LAMBDA {
+        return load(b + n / kPanelVectors * b_panel + n % kPanelVectors * kL);
+      };
+      // Whichever operand has fewer vectors stays in registers.
+      if constexpr (N <= M) {
+        Vec<T> w[N];
+        PYRNN_UNROLL for (int n = 0; n < N; ++n) w[n] = weights(n);
+        PYRNN_UNROLL for (int m = 0; m < M; ++m) {
+          const Vec<T> x = broadcast(a[m * a_row]);
+          PYRNN_UNROLL for (int n = 0; n < N; ++n) sums[m][n] = fma(x, w[n], sums[m][n]);
+        }
+      } else {
+        Vec<T> x[M];
+        PYRNN_UNROLL for (int m = 0; m < M; ++m) x[m] = broadcast(a[m * a_row]);
+        PYRNN_UNROLL for (int n = 0; n < N; ++n) {
+          const Vec<T> w = weights(n);
+          PYRNN_UNROLL for (int m = 0; m < M; ++m) sums[m][n] = fma(x[m], w, sums[m][n]);
+        }
+      }
+    }
+    PYRNN_UNROLL for (int m = 0; m < M; ++m) {
+      PYRNN_UNROLL for (int n = 0; n < N; ++n) store(strip.c[row + m] + n * kL, sums[m][n]);
+    }
+  }
+}
+
+template <class T>
+struct StripTable {
+  void (*kernel[kTileRows + 1][widest_tile(1) + 1])(const Strip<T>&, Index) = {};
+
+  constexpr StripTable() { fill<1, 1>(); }
+
+  template <int M, int N>
+  constexpr void fill() {
+    kernel[M][N] = multiply_strip<T, M, N>;
+    if constexpr (N < widest_tile(M)) fill<M, N + 1>();
+    else if constexpr (M < kTileRows) fill<M + 1, 1>();
+  }
+};
+template <class T>
+inline constexpr StripTable<T> kStrips;
+
+/// The part of the product that starts at (row, column) and covers `depth` of k.
+template <class T>
+PYRNN_INLINE Strip<T> strip_at(const Product<T>& p, Index row, Index column, Range depth) {
+  const Rows<T> c = p.c.from(row, column);
+  return {.k = depth.size(),
+          .a = p.a + row * p.a_row + depth.begin * p.a_depth,
+          .a_row = p.a_row,
+          .a_depth = p.a_depth,
+          .b = p.b + column * p.k + depth.begin * kPanel<T>,
+          .b_panel = p.k * kPanel<T>,
+          .seed = depth.begin == 0 ? p.seed.from(row, column) : Rows<const T>(c),
+          .c = c};
+}
+
+/// For rows that fit one tile: each weight is read once, so there is nothing to block for.
+template <class T>
+PYRNN_INLINE void multiply_few_rows(const Product<T>& p) {
+  const Index vectors = p.n / kLanes<T>, widest = widest_tile(static_cast<int>(p.m));
+  const Index tiles = vectors <= widest ? 1 : ceil_div(vectors, widest);
+  for (Index i = 0; i < tiles; ++i) {
+    const Range part = tiles == 1 ? Range{0, vectors} : part_of(vectors, p.reversed ? tiles - 1 - i : i, tiles, kPanelVectors);
+    kStrips<T>.kernel[p.m][part.size()](strip_at(p, 0, part.begin * kLanes<T>, {0, p.k}), 1);
+  }
+}
+
+template <class T>
+PYRNN_INLINE void multiply_many_rows(const Product<T>& p) {
+  constexpr Index kDepth = 256;  // a panel this deep stays in L1 (L2 at 64-byte vectors) while the rows pass over it
+  constexpr Index kRows = 144;   // and this many such rows of A stay in L2
+  const Index row_blocks = ceil_div(p.m, kRows), depth_blocks = most(1, ceil_div(p.k, kDepth));
+  const Index panels = ceil_div(p.n, kPanel<T>);
+  for (Index row_block = 0; row_block < row_blocks; ++row_block) {
+    // Tiles of two heights share the rows evenly: 32 rows are 6 + 6 + 5 + 5 + 5 + 5, with no thin tile left over.
+    const Range rows = part_of(p.m, row_block, row_blocks, kTileRows);
+    const Index tiles = ceil_div(rows.size(), kTileRows), height = rows.size() / tiles, taller = rows.size() % tiles;
+    for (Index depth_block = 0; depth_block < depth_blocks; ++depth_block) {
+      const Range depth = part_of(p.k, depth_block, depth_blocks);
+      for (Index i = 0; i < panels; ++i) {
+        const Index column = (p.reversed ? panels - 1 - i : i) * kPanel<T>;
+        const Index vectors = least(kPanel<T>, p.n - column) / kLanes<T>;
+        if (taller) kStrips<T>.kernel[height + 1][vectors](strip_at(p, rows.begin, column, depth), taller);
+        const Index rest = rows.begin + taller * (height + 1);
+        kStrips<T>.kernel[height][vectors](strip_at(p, rest, column, depth), tiles - taller);
+      }
+    }
+  }
+}
+
+template <class T>
+void multiply_whole_vectors(const Product<T>& p) {
+  if (p.m == 0 || p.n == 0) return;
+  if (p.m <= kTileRows) multiply_few_rows(p);
+  else multiply_many_rows(p);
+}
+
+template <class T>
+void multiply(const Product<T>& p) {
+  if (p.n % kLanes<T> == 0) return multiply_whole_vectors(p);
+
+  Product<T> part = p;
+  part.n = p.n / kPanel<T> * kPanel<T>;
+  multiply_whole_vectors(part);
+
+  // The last panel ends inside a vector, so it goes through a buffer that may be overrun.
+  constexpr Index kRows = 8 * Index{kTileRows};
+  alignas(kVectorBytes) T buffer[kRows * kPanel<T>];
+  const Index column = part.n, width = p.n - column;
+  part.n = round_up(width, kLanes<T>);
+  part.b = p.b + column * p.k;
+  part.c = {buffer, kPanel<T>};
+  if (p.seed) part.seed = part.c;
+  for (Index first = 0; first < p.m; first += kRows) {
+    part.m = least(kRows, p.m - first);
+    part.a = p.a + first * p.a_row;
+    for (Index row = 0; p.seed && row < part.m; ++row) {
+      each_vector<T>({0, width}, [&](Index at, Index count) PYRNN_LAMBDA {
+        store(part.c[row] + at, load(p.seed[first + row] + column + at, count));
+      });
+    }
+    multiply_whole_vectors(part);
+    for (Index row = 0; row < part.m; ++row) {
+      each_vector<T>({0, width}, [&](Index at, Index count) PYRNN_LAMBDA {
+        store(p.c[first + row] + column + at, load(part.c[row] + at), count);
+      });
+    }
+  }
+}
+
+}  // namespace pyrnn::PYRNN_ISA

@@ -1,0 +1,52 @@
+// Fills the table of kernels. The build compiles this file once for each instruction set.
+#include "cells/elman.hpp"
+#include "cells/gru.hpp"
+#include "cells/lstm.hpp"
+#include "kernels/attention.hpp"
+#include "kernels/gemm.hpp"
+#include "kernels/losses.hpp"
+#include "kernels/pack.hpp"
+#include "kernels/rowwise.hpp"
+#include "kernels/updates.hpp"
+
+namespace pyrnn::PYRNN_ISA {
+namespace {
+
+template <class T, class... Cells>
+constexpr Kernels<T> table_of() {
+  static_assert(sizeof...(Cells) == static_cast<int>(Maths::kCount));
+  return {.lanes = kLanes<T>,
+          .panel = kPanel<T>,
+          .multiply = multiply<T>,
+          .pack = pack<T>,
+          .pack_transposed = pack_transposed<T>,
+          .forward_step = {forward_step<T, Cells>...},
+          .backward_step = {backward_step<T, Cells>...},
+          .copy = copy<T>,
+          .add = add<T>,
+          .add_rows = add_rows<T>,
+          .tanh = tanh_row<T>,
+          .tanh_backward = tanh_backward<T>,
+          .dropout = dropout<T>,
+          .running_max = running_max<T>,
+          .softmax = softmax<T>,
+          .log_softmax = log_softmax<T>,
+          .pointwise_loss = pointwise_loss<T>,
+          .attend = attend<T>,
+          .attend_backward = attend_backward<T>,
+          .sum_of_squares = sum_of_squares<T>,
+          .update = update<T>};
+}
+
+template <class T>
+constexpr Kernels<T> table() {  // in the order of `Maths`
+  return table_of<T, Elman<Tanh>, Elman<Relu>, Elman<Sigmoid>, Elman<Identity>, Gru, GruGates, GruCandidate,
+                  Lstm<false>, Lstm<true>, Projection>();
+}
+
+}  // namespace
+
+// Constant-initialised, so that loading the library runs no instruction of this set.
+extern constinit const InstructionSet kInstructionSet{PYRNN_ISA_NAME, table<float>(), table<double>()};
+
+}  // namespace pyrnn::PYRNN_ISA

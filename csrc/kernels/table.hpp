@@ -1,0 +1,91 @@
+// The kernels of one instruction set, as a table of functions. Everything above this file is compiled only once.
+#pragma once
+
+#include "cells/step.hpp"
+#include "common/views.hpp"
+
+namespace pyrnn {
+
+/// C = seed + A B, for A (m, k) and a packed B (k, n). Each sum starts at its seed and runs over k in ascending
+/// order, whatever m, n and the tiling are: that is why batching and threads cannot change a bit of the result.
+///
+/// B is cut into panels of `Kernels::panel` columns, the last padded with zeros. A panel's rows lie end to end:
+///
+///     panel 0: b[0][0..P) b[1][0..P) ... b[k-1][0..P)    panel 1: b[0][P..2P) b[1][P..2P) ...
+template <class T>
+struct Product {
+  Index m = 0, n = 0, k = 0;
+  const T* a = nullptr;
+  Index a_row = 0, a_depth = 1;  // A's strides along m and k
+  const T* b = nullptr;
+  Rows<const T> seed{};  // absent for zero, stride 0 for a bias, or C itself to accumulate
+  Rows<T> c{};
+  bool reversed = false;  // last panel first, to start with what the previous product left in cache
+};
+
+enum class Loss : std::uint8_t { kSigmoidCrossEntropy, kSquared, kAbsolute, kQuantile };
+enum class Rule : std::uint8_t { kSgd, kRmsprop, kAdam };
+
+/// One optimiser step: w = keep w - rate direction, where the direction comes from g = scale * gradient.
+template <class T>
+struct Update {
+  Rule rule = Rule::kSgd;
+  T scale = 1, keep = 1, rate = 0;
+  T mean_decay = 0, mean_gain = 1;      // mean = mean_decay mean + mean_gain g
+  T square_decay = 0, square_gain = 1;  // square = square_decay square + square_gain g^2
+  T epsilon = 0;
+};
+
+/// One query and the keys that it attends over. Scores are dot products, and the keys are also the values.
+template <class T>
+struct Attending {
+  const T* query = nullptr;
+  Matrix<const T> keys{};
+  T* weights = nullptr;  // out: keys.rows of them
+};
+
+template <class T>
+struct Kernels {
+  Index lanes, panel;
+
+  void (*multiply)(const Product<T>&);
+  /// Packs `columns` of the k rows that `rows` points to.
+  void (*pack)(const T* const* rows, Index k, Range columns, T* panels);
+  /// Packs the transpose of `w`.
+  void (*pack_transposed)(Matrix<const T> w, T* panels);
+
+  void (*forward_step[static_cast<int>(Maths::kCount)])(const ForwardStep<T>&);
+  void (*backward_step[static_cast<int>(Maths::kCount)])(const BackwardStep<T>&);
+
+  void (*copy)(T* to, const T* from, Index n);
+  void (*add)(T* to, const T* from, Index n);
+  void (*add_rows)(T* to, Matrix<const T> from);
+  void (*tanh)(T* values, Index n);
+  void (*tanh_backward)(T* dz, const T* y, const T* dy, Index n);
+  /// Zeroes a share `rate` of the values and scales the rest up. The mask depends on `key` and the column alone.
+  void (*dropout)(T* to, const T* from, Index n, double rate, std::uint64_t key);
+  /// Keeps each column's running maximum, and the step that it came from.
+  void (*running_max)(T* best, T* best_step, const T* row, Index n, T step);
+
+  /// Replaces logits by scale * softmax, and returns log(sum(exp(logits))).
+  T (*softmax)(T* logits, Index n, T scale);
+  void (*log_softmax)(T* logits, Index n);
+  /// Replaces outputs by scale * dE/doutput, and returns E. NaN targets are skipped.
+  T (*pointwise_loss)(Loss, T* outputs, const T* targets, const T* quantiles, Index n, T scale);
+
+  void (*attend)(const Attending<T>&, T* context);
+  /// Adds to d_query and d_keys. `scratch` holds keys.rows values.
+  void (*attend_backward)(const Attending<T>&, const T* d_context, T* d_query, Rows<T> d_keys, T* scratch);
+
+  double (*sum_of_squares)(const T* values, Index n);
+  /// `mean` is null without momentum, and `square` for SGD.
+  void (*update)(const Update<T>&, T* weights, const T* gradient, T* mean, T* square, Index n);
+};
+
+struct InstructionSet {
+  const char* name;
+  Kernels<float> float32;
+  Kernels<double> float64;
+};
+
+}  // namespace pyrnn

@@ -1,0 +1,45 @@
+// The mean or the maximum of each sequence's steps. An empty sequence gives zeros.
+#pragma once
+
+#include <algorithm>
+
+#include "ops/rows.hpp"
+
+namespace pyrnn {
+
+/// Takes the maximum, and notes the step of each, if `steps` is given; otherwise the mean.
+template <class T>
+void pool(Matrix<const T> x, std::span<const Range> sequences, Rows<T> y, Rows<T> steps) {
+  const Kernels<T>& k = kernels<T>();
+  const Index count = std::ssize(sequences), width = x.columns;
+  each_row(count, copy_work(x.rows * width / most(count, 1)), [&](Index i) {
+    const Matrix<const T> rows = x.slice(sequences[static_cast<std::size_t>(i)]);
+    std::fill_n(y[i], width, T{});
+    if (steps) std::fill_n(steps[i], width, T{});
+    if (rows.rows == 0) return;
+    if (steps) {
+      k.copy(y[i], rows[0], width);
+      for (Index step = 1; step < rows.rows; ++step) k.running_max(y[i], steps[i], rows[step], width, static_cast<T>(step));
+    } else {
+      k.add_rows(y[i], rows);
+      for (Index unit = 0; unit < width; ++unit) y[i][unit] /= static_cast<T>(rows.rows);
+    }
+  });
+}
+
+template <class T>
+void pool_backward(Rows<const T> dy, std::span<const Range> sequences, Rows<const T> steps, Matrix<T> dx) {
+  const Index count = std::ssize(sequences), width = dx.columns;
+  each_row(count, copy_work(dx.rows * width / most(count, 1)), [&](Index i) {
+    const Matrix<T> rows = dx.slice(sequences[static_cast<std::size_t>(i)]);
+    const T share = 1 / static_cast<T>(most(rows.rows, 1));
+    for (Index step = 0; step < rows.rows; ++step) {
+      const T *from = dy[i], *best = steps.from(i).data;
+      const auto now = static_cast<T>(step);
+      if (best) std::transform(from, from + width, best, rows[step], [now](T d, T at) { return at == now ? d : 0; });
+      else std::transform(from, from + width, rows[step], [share](T d) { return d * share; });
+    }
+  });
+}
+
+}  // namespace pyrnn

@@ -1,0 +1,33 @@
+// What the machine offers: its instruction sets, caches and cores.
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "kernels/table.hpp"
+
+namespace pyrnn {
+
+/// The sets that this CPU runs, fastest first.
+std::vector<const InstructionSet*> supported_instruction_sets();
+
+/// The fastest supported set, or the one that PYRNN_ISA names. Throws std::invalid_argument for a wrong name.
+const InstructionSet& instruction_set();
+
+/// For tests. Packs, tapes and streams made under another set must not be used afterwards.
+void use_instruction_set(const InstructionSet& set);
+
+template <class T>
+const Kernels<T>& kernels() {
+  if constexpr (std::is_same_v<T, float>) return instruction_set().float32;
+  else return instruction_set().float64;
+}
+
+/// The size of one core's level 2 cache.
+Index l2_bytes();
+
+/// PYRNN_NUM_THREADS, else OMP_NUM_THREADS, else the cores that affinity and the cgroup quota allow.
+Index default_thread_count();
+
+}  // namespace pyrnn

@@ -1,0 +1,86 @@
+// exp, sigmoid, tanh and log1p on vectors. Worst relative error in float32: 1e-6 for tanh, and 1e-6 + 6e-8 |x| for
+// exp and sigmoid; in float64 a few units in the last place. They saturate at any size and let NaN through.
+#pragma once
+
+#include <limits>
+#include <numbers>
+
+#include "simd/vector.hpp"
+
+namespace pyrnn::PYRNN_ISA {
+
+/// (2^f - 1) / f for |f| <= 1/2.
+template <class V>
+PYRNN_INLINE V exp2_slope(V f) {
+  if constexpr (kSingle<V>) {  // minimax, relative error 4.4e-7
+    V p = fma(constant<V>(0.0013333538), f, constant<V>(0.0096662454));
+    p = fma(p, f, constant<V>(0.055505004));
+    p = fma(p, f, constant<V>(0.24022351));
+    return fma(p, f, constant<V>(0.69314712));
+  } else {  // Taylor: the term of order n is ln(2)^n / n!
+    constexpr int kOrder = 13;
+    double term[kOrder + 1] = {1};
+    PYRNN_UNROLL for (int n = 1; n <= kOrder; ++n) term[n] = term[n - 1] * std::numbers::ln2 / n;
+    V p = broadcast(term[kOrder]);
+    PYRNN_UNROLL for (int n = kOrder - 1; n > 0; --n) p = fma(p, f, broadcast(term[n]));
+    return p;
+  }
+}
+
+/// exp(Scale x) + Offset. With Offset = -1 nothing cancels near 0, which is what keeps tanh accurate there.
+template <int Scale, int Offset, class V>
+PYRNN_INLINE V exp_plus(V x) {
+  using Limits = std::numeric_limits<Scalar<V>>;
+  using Bits = Vec<std::conditional_t<kSingle<V>, std::uint32_t, std::uint64_t>>;
+  constexpr int kMantissa = Limits::digits - 1;
+  constexpr double kBias = Limits::max_exponent - 1;
+  constexpr double kToBase2 = Scale * std::numbers::log2e;
+  constexpr double kLimit = kBias / (kToBase2 < 0 ? -kToBase2 : kToBase2);
+  // Adding this rounds to a whole number n, and leaves n's biased exponent in the low bits.
+  const V rounder = constant<V>(1.5 * static_cast<double>(1ULL << kMantissa) + kBias);
+
+  x = at_most(at_least(x, constant<V>(-kLimit)), constant<V>(kLimit));
+  const V rounded = fma(x, constant<V>(kToBase2), rounder);
+  const V fraction = fma(x, constant<V>(kToBase2), rounder - rounded);
+  const V power = reinterpret_cast<V>(reinterpret_cast<Bits>(rounded) << kMantissa);
+  if constexpr (Offset == -1) return fma(power * fraction, exp2_slope(fraction), power - 1);
+  else return fma(power, fma(fraction, exp2_slope(fraction), constant<V>(1)), constant<V>(Offset));
+}
+
+template <class V>
+PYRNN_INLINE V exp(V x) {
+  return exp_plus<1, 0>(x);
+}
+
+template <class V>
+PYRNN_INLINE V sigmoid(V x) {
+  return 1 / exp_plus<-1, 1>(x);
+}
+
+template <class V>
+PYRNN_INLINE V tanh(V x) {
+  const V e = exp_plus<2, -1>(x);
+  return e / (e + 2);
+}
+
+/// The derivatives, from the functions' own outputs.
+template <class V>
+PYRNN_INLINE V sigmoid_slope(V y) {
+  return y * (1 - y);
+}
+
+template <class V>
+PYRNN_INLINE V tanh_slope(V y) {
+  return fma(-y, y, constant<V>(1));
+}
+
+/// log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)).
+template <class V>
+PYRNN_INLINE V log1p_unit(V x) {
+  const V z = x / (2 + x);
+  V series{};
+  PYRNN_UNROLL for (int n = kSingle<V> ? 13 : 33; n > 0; n -= 2) series = fma(series, z * z, constant<V>(2.0 / n));
+  return series * z;
+}
+
+}  // namespace pyrnn::PYRNN_ISA

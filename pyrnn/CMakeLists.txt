@@ -1,0 +1,12 @@
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+
+function(pyrnn_add_cython folder name)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/${name}.pyx)
+  add_custom_command(OUTPUT ${name}.cpp DEPENDS ${source} VERBATIM
+    COMMAND Python::Interpreter -m cython --cplus -3 ${source} --output-file ${name}.cpp)
+  Python_add_library(${name} MODULE WITH_SOABI ${name}.cpp)
+  target_compile_options(${name} PRIVATE -O2 -w)
+  install(TARGETS ${name} DESTINATION pyrnn/${folder})
+endfunction()
+
+pyrnn_add_cython(data _loops)

@@ -1,0 +1,8 @@
+"""Train and run recurrent neural networks fast on a CPU."""
+
+# In a clone's root this folder hides the installed package, which is where the compiled modules are.
+__path__ = __import__("pkgutil").extend_path(__path__, __name__)
+
+from pyrnn import optim
+from pyrnn.config import __version__, get_num_threads, set_num_threads, show_config
+from pyrnn.layers import GRU, LSTM, RNN

@@ -1,0 +1,55 @@
+"""Threads, and a report of how pyrnn runs on this machine."""
+
+from __future__ import annotations
+
+import contextlib
+import platform
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.native import core
+
+__version__ = "0.1.0"
+
+
+def get_num_threads() -> int:
+    """The size of the thread pool."""
+    return core.get_num_threads()
+
+
+def set_num_threads(count: int) -> None:
+    """Set the size of the thread pool, for the whole process."""
+    core.set_num_threads(checks.integer("the number of threads", count, 1, 1024))
+
+
+def show_config() -> None:
+    """Print the instruction set in use, the number of threads and the versions."""
+    print(f"pyrnn {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
+    print(f"compiler: {core.compiler}")
+    print(f"instruction set: {core.instruction_set()} (this CPU runs {', '.join(core.supported_instruction_sets())})")
+    print(f"threads: {get_num_threads()}")
+
+
+def _register_with_threadpoolctl() -> None:
+    import threadpoolctl
+
+    class PyrnnController(threadpoolctl.LibController):
+        user_api = internal_api = "pyrnn"
+        filename_prefixes = ("_pyrnn_core",)
+
+        def get_num_threads(self) -> int:
+            return get_num_threads()
+
+        def set_num_threads(self, num_threads: int) -> None:
+            set_num_threads(num_threads)
+
+        def get_version(self) -> str:
+            return __version__
+
+    threadpoolctl.register(PyrnnController)
+
+
+core.instruction_set()  # a wrong PYRNN_ISA is reported at import
+with contextlib.suppress(ImportError, AttributeError):  # threadpoolctl is optional, and can register since 3.2
+    _register_with_threadpoolctl()

@@ -1,0 +1,224 @@
+"""What the three recurrent layers share: their weights, and the way into and out of the core."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.layers.forms import END_TO_END, Form, read_input, split
+from pyrnn.layers.weights import Blank, Initializer, Weighted
+from pyrnn.native import FLOAT_TYPES, Array, core, kernels_for
+
+State = Array | tuple[Array, Array]
+LayerT = TypeVar("LayerT", bound="Layer")
+
+
+@dataclass(frozen=True, repr=False)
+class Tape:
+    """What `backward` needs from one call of `forward`. It owns its memory and can be used again."""
+
+    layer: Layer
+    form: Form
+    native: core.Tape
+
+
+@dataclass(frozen=True)
+class Gradients:
+    params: dict[str, Array]  # under the names of `state_dict`
+    x: Any  # in the form of x; None if it was not asked for
+    state: State  # of the initial state
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Every step of every layer and direction. Arrays are (L*D, B, T, H), or (L*D, T, H) for each bare sequence."""
+
+    hidden: Any
+    cell: Any  # None but for an LSTM
+    gates: dict[str, Any]  # after their activations
+
+
+class Layer(Weighted):
+    """A stack of recurrent layers. It holds no state between calls and never changes the caller's arrays.
+
+    `x` is a padded (B, T, I) array with optional `lengths`, one (T, I) sequence, or a list of (T_i, I) sequences; `y`
+    has the same form. A state is `h`, or `(h, c)` for an LSTM, each (L*D, B, H), or (L*D, H) for one sequence.
+    """
+
+    cell: ClassVar[str]
+    gate_names: ClassVar[tuple[str, ...]] = ()
+    proj_size = 0
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        bias: bool = True,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        precision: str = "float32",
+        random_state: Any = None,
+        *,
+        reverse: bool = False,
+    ) -> None:
+        self.input_size = checks.integer("input_size", input_size)
+        self.hidden_size = checks.integer("hidden_size", hidden_size)
+        self.num_layers = checks.integer("num_layers", num_layers)
+        self.bidirectional = checks.flag("bidirectional", bidirectional)
+        self.bias = checks.flag("bias", bias)
+        self.dropout = checks.number("dropout", dropout, "[0, 1]")
+        self.recurrent_dropout = checks.number("recurrent_dropout", recurrent_dropout, "[0, 1)")
+        self.precision = checks.choice("precision", precision, FLOAT_TYPES)
+        self.reverse = checks.flag("reverse", reverse)
+        if self.reverse and self.bidirectional:
+            raise ValueError("reverse=True is one direction, and bidirectional=True is both; choose one")
+        self.dtype = FLOAT_TYPES[precision]
+        given = isinstance(random_state, Initializer)
+        initializer = random_state if given else Initializer(checks.generator(random_state), self.dtype)
+        self.weights = self._initial_weights(initializer)
+        self._rng = np.random.default_rng(initializer.rng.integers(2**63))
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @property
+    def output_size(self) -> int:
+        return self.directions * (self.proj_size or self.hidden_size)
+
+    def __call__(self, x: Any, state: Any = None, lengths: Any = None) -> tuple[Any, State]:
+        """Inference: returns `(y, final state)`. It keeps nothing and drops nothing."""
+        y, final, _ = self._run(x, state, lengths, None)
+        return y, final
+
+    def forward(self, x: Any, state: Any = None, lengths: Any = None) -> tuple[Any, State, Tape]:
+        """Training: returns `(y, final state, tape)`, with dropout."""
+        seed = self._rng.bit_generator.random_raw() if self.dropout or self.recurrent_dropout else 0
+        return self._run(x, state, lengths, core.Dropout(self.dropout, self.recurrent_dropout, seed))
+
+    def backward(self, tape: Tape, dy: Any, dstate: Any = None, input_gradient: bool = True) -> Gradients:
+        """Backpropagation through time, from the gradients of `y` and of the final state. Either may be None."""
+        if not isinstance(tape, Tape):
+            raise TypeError(f"tape must be the third result of forward, got {type(tape).__name__}")
+        if tape.layer is not self:
+            raise ValueError("this tape was recorded by another layer")
+        form = tape.form
+        dy = None if dy is None else form.read("dy", dy, self.output_size, self.dtype)
+        dh, dc = self._read_state("dstate", dstate, form)
+        wanted = checks.flag("input_gradient", input_gradient)
+        arrays, dx, dh, dc, _, _ = tape.native.backward(dy, dh, dc, form.time, wanted, True, False)
+        params = dict(zip(self.weights, arrays, strict=True))
+        return Gradients(params, form.restore(dx) if wanted else None, _state(dh, dc, form))
+
+    def trace(self, x: Any, state: Any = None, lengths: Any = None) -> Trace:
+        """The hidden state, cell state and gates at every step, without dropout."""
+        tape = self._run(x, state, lengths, core.Dropout(0, 0, 0))[2]
+        h, c, gates = tape.native.trace()
+        parts = [] if gates is None else np.split(gates, len(self.gate_names), axis=-1)
+        named = {name: _by_pass(part, tape.form) for name, part in zip(self.gate_names, parts, strict=True)}
+        return Trace(_by_pass(h, tape.form), None if c is None else _by_pass(c, tape.form), named)
+
+    def options(self) -> dict[str, Any]:
+        """The constructor's arguments, but for the seed."""
+        return {name: getattr(self, name) for name in self._defaults()}
+
+    def with_precision(self: LayerT, precision: str) -> LayerT:
+        """A converted copy."""
+        blank = Blank(FLOAT_TYPES[checks.choice("precision", precision, FLOAT_TYPES)])
+        copy = type(self)(**self.options() | {"precision": precision}, random_state=blank)
+        copy.load_state_dict(self.weights)
+        copy._rng.bit_generator.state = self._rng.bit_generator.state
+        return copy
+
+    def pack(self, trainable: bool) -> core.Pack:
+        """The core's copy of the weights as they are now."""
+        pack = self._pack
+        if pack is None or (trainable and not pack.trainable):
+            pack = self._pack = kernels_for(self.dtype).Pack(self._architecture, tuple(self.weights.values()), trainable)
+        return pack
+
+    def __repr__(self) -> str:
+        changed = [f"{n}={getattr(self, n)!r}" for n, default in self._defaults().items() if getattr(self, n) != default]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_architecture"}
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        parameters = {**inspect.signature(Layer).parameters, **inspect.signature(cls).parameters}
+        return {n: p.default for n, p in parameters.items() if n not in ("random_state", "args", "options")}
+
+    def _cell_options(self) -> dict[str, Any]:
+        """The cell's own arguments to `core.Architecture`."""
+        raise NotImplementedError
+
+    @cached_property
+    def _architecture(self) -> core.Architecture:
+        directions = core.Directions["both" if self.bidirectional else "reverse" if self.reverse else "forward"]
+        sizes = self.input_size, self.hidden_size, self.num_layers
+        return core.Architecture(core.Cell[self.cell], *sizes, directions, self.bias, **self._cell_options())
+
+    def _initial_weights(self, initializer: Initializer) -> dict[str, Array]:
+        weights, hidden = {}, self.hidden_size
+        for layer in range(self.num_layers):
+            for suffix in ("", "_reverse")[: self.directions]:
+                for name, shape in self._architecture.parameter_shapes(layer).items():
+                    if name == "weight_hh":  # orthogonal, so that at first it neither shrinks nor grows a gradient
+                        array = initializer.orthogonal(shape, shape[0] // hidden)
+                    else:
+                        array = initializer.uniform(shape, hidden**-0.5) if len(shape) == 2 else initializer.zeros(shape)
+                    if name == "bias_ih" and self.cell == "lstm":
+                        array[hidden : 2 * hidden] = 1  # the forget gate starts open
+                    weights[f"{name}_l{layer}{suffix}"] = array
+        return weights
+
+    def _run(self, x: Any, state: Any, lengths: Any, dropout: core.Dropout | None) -> tuple[Any, State, Tape]:
+        x, form = read_input(x, lengths, self.input_size, self.dtype)
+        h, c = self._read_state("state", state, form)
+        y, h, c, tape = self.pack(dropout is not None).run(x, None, form.lengths, h, c, form.time, True, dropout)
+        return form.restore(y), _state(h, c, form), tape and Tape(self, form, tape)
+
+    def _read_state(self, name: str, state: Any, form: Form) -> tuple[Array | None, Array | None]:
+        def part(label: str, value: Any, width: int) -> Array | None:
+            if value is None:
+                return None
+            array = np.require(checks.real_array(label, value), self.dtype, "CA")
+            shape = (self.num_layers * self.directions, len(form.lengths), width)
+            if array.shape != shape and not (form.single and array.shape == shape[::2]):
+                raise ValueError(f"{label} must have shape {shape} (layers * directions, batch, size), got {array.shape}")
+            return array.reshape(shape)
+
+        if state is None:
+            return None, None
+        if self.cell != "lstm":
+            if isinstance(state, tuple):
+                raise TypeError(f"{name} of a {type(self).__name__} is one array; only an LSTM's is a pair")
+            return part(name, state, self.hidden_size), None
+        if not isinstance(state, (tuple, list)) or len(state) != 2:
+            raise TypeError(f"{name} of an LSTM must be a pair (h, c), got {type(state).__name__}")
+        return part(f"{name}'s h", state[0], self.proj_size or self.hidden_size), part(f"{name}'s c", state[1], self.hidden_size)
+
+
+def _state(h: Array, c: Array | None, form: Form) -> State:
+    if form.single:
+        return h[:, 0] if c is None else (h[:, 0], c[:, 0])
+    return h if c is None else (h, c)
+
+
+def _by_pass(steps: Array, form: Form) -> Any:
+    """Gives a (passes, all steps, width) array the caller's form, behind the axis of passes."""
+    if form.listed:
+        return [sequence.swapaxes(0, 1) for sequence in split(steps.swapaxes(0, 1), form.lengths)]
+    if form.time == END_TO_END:
+        return steps
+    padded = np.zeros((len(steps), len(form.lengths), form.time, steps.shape[-1]), steps.dtype)
+    padded[:, np.arange(form.time) < form.lengths[:, None]] = steps
+    return padded

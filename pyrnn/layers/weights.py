@@ -1,0 +1,115 @@
+"""Named weights, and where their first values come from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from pyrnn.checks import real_array
+from pyrnn.native import Array
+
+Shape = tuple[int, ...]
+
+
+class Initializer:
+    """Draws first weights. The draws are made in float32, so a seed gives the same start in every precision."""
+
+    def __init__(self, rng: np.random.Generator, dtype: np.dtype[Any]) -> None:
+        self.rng, self.dtype = rng, dtype
+
+    def zeros(self, shape: Shape) -> Array:
+        return np.zeros(shape, self.dtype)
+
+    def uniform(self, shape: Shape, bound: float) -> Array:
+        return ((self.rng.random(shape, np.float32) * 2 - 1) * bound).astype(self.dtype, copy=False)
+
+    def normal(self, shape: Shape, deviation: float) -> Array:
+        return (self.rng.standard_normal(shape, np.float32) * deviation).astype(self.dtype, copy=False)
+
+    def orthogonal(self, shape: Shape, blocks: int) -> Array:
+        """`blocks` matrices with orthonormal columns, one above the other."""
+        q, r = np.linalg.qr(self.rng.standard_normal((blocks, shape[0] // blocks, shape[1]), np.float32))
+        q *= np.where(np.diagonal(r, axis1=1, axis2=2) < 0, -1, 1).astype(q.dtype)[:, None]  # uniform over all such
+        return np.ascontiguousarray(q.reshape(shape), self.dtype)
+
+
+class Blank(Initializer):
+    """Leaves the weights at zero, for values that are about to be loaded. It hands out at most `budget` of them."""
+
+    def __init__(self, dtype: np.dtype[Any], budget: float = math.inf) -> None:
+        super().__init__(np.random.default_rng(), dtype)
+        self.budget = budget
+
+    def zeros(self, shape: Shape) -> Array:
+        self.budget -= math.prod(shape)
+        if self.budget < 0:
+            raise ValueError("the sizes call for more weights than there are")
+        return super().zeros(shape)
+
+    def uniform(self, shape: Shape, bound: float) -> Array:
+        return self.zeros(shape)
+
+    def normal(self, shape: Shape, deviation: float) -> Array:
+        return self.zeros(shape)
+
+    def orthogonal(self, shape: Shape, blocks: int) -> Array:
+        return self.zeros(shape)
+
+
+class Weighted:
+    """Something with named weights. The core reads a packed copy of them, which is dropped when they change."""
+
+    weights: dict[str, Array]
+    tables: frozenset[str] = frozenset()  # weights whose gradients come as (rows, values)
+    _pack: Any = None
+
+    def weights_changed(self) -> None:
+        self._pack = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_pack"}
+
+    @property
+    def params(self) -> Mapping[str, Array]:
+        """Live, read-only views of the weights."""
+        return MappingProxyType({name: np.asarray(array.data.toreadonly()) for name, array in self.weights.items()})
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the weights."""
+        return {name: array.copy() for name, array in self.weights.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replace all the weights. Names and shapes must match exactly, or nothing changes."""
+        arrays = matching_arrays(self.weights, state, "the state dict")
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise ValueError(f"the state dict's {name} holds values that are not finite in {array.dtype}")
+        self.assign({name: array.copy() for name, array in arrays.items()})  # the source may be views of ourselves
+
+    def assign(self, arrays: Mapping[str, Array]) -> None:
+        try:
+            for name, array in arrays.items():
+                self.weights[name][...] = array
+        finally:
+            self.weights_changed()
+
+
+def matching_arrays(weights: Mapping[str, Array], given: Any, what: str) -> dict[str, Array]:
+    """`given`, as arrays with the names, order, shapes and type of `weights`."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{what} must map names to arrays, got {type(given).__name__}")
+    if given.keys() != weights.keys():
+        missing, unused = [n for n in weights if n not in given], [n for n in given if n not in weights]
+        raise ValueError(f"{what} does not match: missing {missing}, unexpected {unused}")
+    arrays = {}
+    for name, like in weights.items():
+        array = real_array(f"{what}'s {name}", given[name])
+        if array.shape != like.shape:
+            raise ValueError(f"{what}'s {name} must have shape {like.shape}, got {array.shape}")
+        with np.errstate(over="ignore"):
+            arrays[name] = np.require(array, like.dtype, "CA")
+    return arrays
