@@ -5,7 +5,7 @@ function(pyrnn_add_cython folder name)
   add_custom_command(OUTPUT ${name}.cpp DEPENDS ${source} VERBATIM
     COMMAND Python::Interpreter -m cython --cplus -3 ${source} --output-file ${name}.cpp)
   Python_add_library(${name} MODULE WITH_SOABI ${name}.cpp)
-  target_compile_options(${name} PRIVATE -O2 -w)
+  target_compile_options(${name} PRIVATE -O3 -fno-trapping-math -w)
   install(TARGETS ${name} DESTINATION pyrnn/${folder})
 endfunction()
 

@@ -6,3 +6,21 @@ __path__ = __import__("pkgutil").extend_path(__path__, __name__)
 from pyrnn import optim
 from pyrnn.config import __version__, get_num_threads, set_num_threads, show_config
 from pyrnn.layers import GRU, LSTM, RNN
+from pyrnn.models import LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq, load
+
+__all__ = [
+    "GRU",
+    "LSTM",
+    "RNN",
+    "LanguageModel",
+    "ManyToMany",
+    "ManyToOne",
+    "OneToMany",
+    "Seq2Seq",
+    "__version__",
+    "get_num_threads",
+    "load",
+    "optim",
+    "set_num_threads",
+    "show_config",
+]

@@ -26,7 +26,9 @@ def number(name: str, value: Any, interval: str = "[0, inf)") -> float:
         raise TypeError(f"{name} must be a number, got {value!r}")
     low, high = map(float, interval[1:-1].split(","))
     x = float(value)
-    if not (low < x < high or (x == low and interval[0] == "[") or (x == high and interval[-1] == "]")) or math.isinf(x):
+    if not (low < x < high or (x == low and interval[0] == "[") or (x == high and interval[-1] == "]")) or math.isinf(
+        x
+    ):
         raise ValueError(f"{name} must be in {interval}, got {value}")
     return x
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,7 +42,7 @@ class Optimizer:
         self.square_decay = checks.number("alpha (beta2)", square_decay, "[0, 1)")
         self.epsilon = checks.number("epsilon", epsilon, "(0, inf)")
         self.steps = 0
-        self._slots = tuple(self._slot(array, name in layer.tables) for name, array in layer.weights.items())
+        self._averages = [self._new_averages(array, name in layer.tables) for name, array in layer.weights.items()]
 
     def step(self, grads: Gradients | Mapping[str, Any]) -> float:
         """Update the weights, and return the gradient's norm before clipping.
@@ -73,15 +74,22 @@ class Optimizer:
         """The live arrays that the optimiser keeps beside the weights."""
         return {
             f"{name}.{kind}": array
-            for name, slot in zip(self.layer.weights, self._slots, strict=True)
-            for kind, array in zip(("mean", "square", "last_step"), slot[1:], strict=True)
+            for name, averages in zip(self.layer.weights, self._averages, strict=True)
+            for kind, array in zip(("mean", "square", "last_step"), averages, strict=True)
             if array is not None
         }
 
-    def _slot(self, weights: Array, by_rows: bool) -> tuple[Array, Array | None, Array | None, Array | None]:
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_slots"}  # joblib would copy the weights
+
+    @cached_property
+    def _slots(self) -> tuple[Any, ...]:
+        return tuple((w, *averages) for w, averages in zip(self.layer.weights.values(), self._averages, strict=True))
+
+    def _new_averages(self, weights: Array, by_rows: bool) -> tuple[Array | None, ...]:
         mean = np.zeros_like(weights) if self.momentum and not by_rows else None
         square = None if self.rule is core.Rule.sgd else np.zeros_like(weights)
-        return weights, mean, square, np.zeros(len(weights), np.int64) if by_rows else None
+        return mean, square, np.zeros(len(weights), np.int64) if by_rows else None
 
 
 class SGD(Optimizer):

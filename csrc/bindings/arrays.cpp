@@ -17,7 +17,8 @@ py::array checked_array(py::handle object, const char* name, const py::dtype& ty
   if (!py::isinstance<py::array>(object)) throw py::type_error(name + std::string(" must be a NumPy array"));
   auto array = py::reinterpret_borrow<py::array>(object);
   if (!array.dtype().is(type) && !array.dtype().equal(type)) {
-    throw py::type_error(name + (" must hold " + std::string(py::str(type)) + ", got " + std::string(py::str(array.dtype()))));
+    throw py::type_error(name +
+                         (" must hold " + std::string(py::str(type)) + ", got " + std::string(py::str(array.dtype()))));
   }
   const std::span<const Index> actual(array.shape(), static_cast<std::size_t>(array.ndim()));
   if (!std::ranges::equal(shape, actual, [](Index wanted, Index size) { return wanted == kAny || wanted == size; })) {
@@ -27,8 +28,10 @@ py::array checked_array(py::handle object, const char* name, const py::dtype& ty
   if (array.size() == 0) return array;
   const Index item = array.itemsize(), last = array.ndim() - 1;
   bool aligned = reinterpret_cast<std::intptr_t>(array.data()) % item == 0;
-  for (Index axis = 0; axis < last; ++axis) aligned = aligned && (array.shape(axis) == 1 || array.strides(axis) % item == 0);
-  if (!aligned || (array.shape(last) > 1 && array.strides(last) != item)) refuse(name, "must be aligned, with a contiguous last axis");
+  for (Index axis = 0; axis < last; ++axis)
+    aligned = aligned && (array.shape(axis) == 1 || array.strides(axis) % item == 0);
+  if (!aligned || (array.shape(last) > 1 && array.strides(last) != item))
+    refuse(name, "must be aligned, with a contiguous last axis");
   return array;
 }
 
@@ -46,7 +49,8 @@ Index checked_total(std::span<const Index> lengths) {
 
 void check_ids(std::span<const Id> ids, const char* name, Id lowest, Index limit) {
   for (const Id id : ids) {
-    if (id < lowest || id >= limit) refuse(name, "must be below " + std::to_string(limit) + ", got " + std::to_string(id));
+    if (id < lowest || id >= limit)
+      refuse(name, "must be below " + std::to_string(limit) + ", got " + std::to_string(id));
   }
 }
 

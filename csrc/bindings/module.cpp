@@ -12,7 +12,11 @@ namespace pyrnn::bindings {
 namespace {
 
 void bind_enums(py::module_& module) {
-  py::native_enum<Cell>(module, "Cell", "enum.Enum").value("rnn", Cell::kElman).value("gru", Cell::kGru).value("lstm", Cell::kLstm).finalize();
+  py::native_enum<Cell>(module, "Cell", "enum.Enum")
+      .value("rnn", Cell::kElman)
+      .value("gru", Cell::kGru)
+      .value("lstm", Cell::kLstm)
+      .finalize();
   py::native_enum<Activation>(module, "Activation", "enum.Enum")
       .value("tanh", Activation::kTanh)
       .value("relu", Activation::kRelu)
@@ -30,29 +34,37 @@ void bind_enums(py::module_& module) {
       .value("mae", Loss::kAbsolute)
       .value("quantile", Loss::kQuantile)
       .finalize();
-  py::native_enum<Rule>(module, "Rule", "enum.Enum").value("sgd", Rule::kSgd).value("rmsprop", Rule::kRmsprop).value("adam", Rule::kAdam).finalize();
+  py::native_enum<Rule>(module, "Rule", "enum.Enum")
+      .value("sgd", Rule::kSgd)
+      .value("rmsprop", Rule::kRmsprop)
+      .value("adam", Rule::kAdam)
+      .finalize();
 }
 
 void bind_settings(py::module_& module) {
-  const auto make_architecture = [](Cell cell, Index inputs, Index hidden, Index layers, Directions directions, bool bias,
-                                    Activation activation, bool reset_after, Index projection, bool peephole) {
-    const Architecture shape{cell, inputs, hidden, layers, directions, bias, activation, reset_after, projection, peephole};
+  const auto make_architecture = [](Cell cell, Index inputs, Index hidden, Index layers, Directions directions,
+                                    bool bias, Activation activation, bool reset_after, Index projection,
+                                    bool peephole) {
+    const Architecture shape{cell, inputs,     hidden,      layers,     directions,
+                             bias, activation, reset_after, projection, peephole};
     shape.validate();
     return shape;
   };
   py::class_<Architecture>(module, "Architecture")
-      .def(py::init(make_architecture), py::arg("cell"), py::arg("inputs"), py::arg("hidden"), py::arg("layers"), py::arg("directions"),
-           py::arg("bias"), py::arg("activation") = Activation::kTanh, py::arg("reset_after") = true, py::arg("projection") = 0,
-           py::arg("peephole") = false)
+      .def(py::init(make_architecture), py::arg("cell"), py::arg("inputs"), py::arg("hidden"), py::arg("layers"),
+           py::arg("directions"), py::arg("bias"), py::arg("activation") = Activation::kTanh,
+           py::arg("reset_after") = true, py::arg("projection") = 0, py::arg("peephole") = false)
       .def("parameter_shapes", [](const Architecture& shape, Index layer) {
         py::dict shapes;
         for (const ParameterShape& s : shape.parameter_shapes(layer)) {
-          shapes[s.name.c_str()] = s.columns > 0 ? py::tuple(py::make_tuple(s.rows, s.columns)) : py::tuple(py::make_tuple(s.rows));
+          shapes[s.name.c_str()] =
+              s.columns > 0 ? py::tuple(py::make_tuple(s.rows, s.columns)) : py::tuple(py::make_tuple(s.rows));
         }
         return shapes;
       });
   py::class_<Dropout>(module, "Dropout").def(py::init<double, double, std::uint64_t>());
-  py::class_<OptimizerSettings>(module, "OptimizerSettings").def(py::init<Rule, double, double, double, double, double, double>());
+  py::class_<OptimizerSettings>(module, "OptimizerSettings")
+      .def(py::init<Rule, double, double, double, double, double, double>());
 }
 
 void bind_runtime(py::module_& module) {

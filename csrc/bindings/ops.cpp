@@ -35,7 +35,8 @@ void bind_dense(py::module_& module) {
   const auto make = [](handle weight_array, handle bias_array, bool trainable) {
     const auto weight = matrix<const T>(weight_array, "weight");
     const T* bias = optional_elements<const T>(bias_array, "bias", {weight.rows});
-    return without_gil([&] { return Linear<T>(weight, bias, trainable, threads_for(copy_work(weight.rows * weight.columns))); });
+    return without_gil(
+        [&] { return Linear<T>(weight, bias, trainable, threads_for(copy_work(weight.rows * weight.columns))); });
   };
   const auto forward = [](const Linear<T>& weights, handle x_array, bool tanh) {
     const auto x = matrix<const T>(x_array, "x", kAny, weights.inputs());
@@ -44,15 +45,18 @@ void bind_dense(py::module_& module) {
     return y.object();
   };
   // Returns dx, and the weight's and the bias's gradients; those are added to `sums` if it is given.
-  const auto backward = [](const Linear<T>& weights, handle x_array, handle y_array, handle dy_array, const py::object& sums) {
+  const auto backward = [](const Linear<T>& weights, handle x_array, handle y_array, handle dy_array,
+                           const py::object& sums) {
     const Index inputs = weights.inputs(), outputs = weights.outputs();
     const auto x = matrix<const T>(x_array, "x", kAny, inputs);
     const auto y = optional_matrix<const T>(y_array, "y", x.rows, outputs);
     const auto dy = matrix<const T>(dy_array, "dy", x.rows, outputs);
     const Output<T> dx(weights.trainable(), {x.rows, inputs});
-    const py::tuple d = sums.is_none() ? py::tuple(py::make_tuple(Output<T>({outputs, inputs}).object(), Output<T>({outputs}).object())) : py::tuple(sums);
-    const DenseGradients<T> gradients{elements<T>(d[0], "weight", {outputs, inputs}).data(), elements<T>(d[1], "bias", {outputs}).data(),
-                                      !sums.is_none(), dx.rows()};
+    const py::tuple d =
+        sums.is_none() ? py::tuple(py::make_tuple(Output<T>({outputs, inputs}).object(), Output<T>({outputs}).object()))
+                       : py::tuple(sums);
+    const DenseGradients<T> gradients{elements<T>(d[0], "weight", {outputs, inputs}).data(),
+                                      elements<T>(d[1], "bias", {outputs}).data(), !sums.is_none(), dx.rows()};
     without_gil([&] { dense_backward<T>(weights, x, y, dy, gradients); });
     return py::make_tuple(dx.object(), d);
   };
@@ -110,31 +114,38 @@ void bind_pooling(py::module_& module) {
 template <class T>
 void bind_attention(py::module_& module) {
   // `owners` says whose keys each sequence of queries sees, since beams share them; None pairs them in order.
-  module.def("attend", [](handle query_array, handle query_lengths, handle key_array, handle key_lengths, handle owners) {
-    const auto queries = matrix<const T>(query_array, "queries"), keys = matrix<const T>(key_array, "keys", kAny, queries.columns);
-    const std::vector<Range> query_rows = ranges(query_lengths, "query lengths", queries.rows);
-    std::vector<Range> key_rows = ranges(key_lengths, "key lengths", keys.rows);
-    if (!owners.is_none()) {
-      const auto picks = elements<const Id>(owners, "owners", {kAny});
-      check_ids(picks, "owners", 0, std::ssize(key_rows));
-      std::vector<Range> picked;
-      for (const Id owner : picks) picked.push_back(key_rows[static_cast<std::size_t>(owner)]);
-      key_rows = std::move(picked);
-    }
-    if (key_rows.size() != query_rows.size()) refuse("queries", "must have as many sequences as the keys");
-    const Output<T> joined({queries.rows, 2 * queries.columns});
-    without_gil([&] { Attention<T>{queries, keys, query_rows, key_rows}.forward(joined.rows()); });
-    return joined.object();
-  });
-  module.def("attend_backward", [](handle query_array, handle query_lengths, handle key_array, handle key_lengths, handle d_array) {
-    const auto queries = matrix<const T>(query_array, "queries"), keys = matrix<const T>(key_array, "keys", kAny, queries.columns);
-    const auto query_rows = ranges(query_lengths, "query lengths", queries.rows), key_rows = ranges(key_lengths, "key lengths", keys.rows);
-    if (key_rows.size() != query_rows.size()) refuse("queries", "must have as many sequences as the keys");
-    const auto d_joined = matrix<const T>(d_array, "d_joined", queries.rows, 2 * queries.columns);
-    const Output<T> d_queries({queries.rows, queries.columns}), d_keys({keys.rows, keys.columns});
-    without_gil([&] { Attention<T>{queries, keys, query_rows, key_rows}.backward(d_joined, d_queries.rows(), d_keys.rows()); });
-    return py::make_tuple(d_queries.object(), d_keys.object());
-  });
+  module.def("attend",
+             [](handle query_array, handle query_lengths, handle key_array, handle key_lengths, handle owners) {
+               const auto queries = matrix<const T>(query_array, "queries"),
+                          keys = matrix<const T>(key_array, "keys", kAny, queries.columns);
+               const std::vector<Range> query_rows = ranges(query_lengths, "query lengths", queries.rows);
+               std::vector<Range> key_rows = ranges(key_lengths, "key lengths", keys.rows);
+               if (!owners.is_none()) {
+                 const auto picks = elements<const Id>(owners, "owners", {kAny});
+                 check_ids(picks, "owners", 0, std::ssize(key_rows));
+                 std::vector<Range> picked;
+                 for (const Id owner : picks) picked.push_back(key_rows[static_cast<std::size_t>(owner)]);
+                 key_rows = std::move(picked);
+               }
+               if (key_rows.size() != query_rows.size()) refuse("queries", "must have as many sequences as the keys");
+               const Output<T> joined({queries.rows, 2 * queries.columns});
+               without_gil([&] { Attention<T>{queries, keys, query_rows, key_rows}.forward(joined.rows()); });
+               return joined.object();
+             });
+  module.def("attend_backward",
+             [](handle query_array, handle query_lengths, handle key_array, handle key_lengths, handle d_array) {
+               const auto queries = matrix<const T>(query_array, "queries"),
+                          keys = matrix<const T>(key_array, "keys", kAny, queries.columns);
+               const auto query_rows = ranges(query_lengths, "query lengths", queries.rows),
+                          key_rows = ranges(key_lengths, "key lengths", keys.rows);
+               if (key_rows.size() != query_rows.size()) refuse("queries", "must have as many sequences as the keys");
+               const auto d_joined = matrix<const T>(d_array, "d_joined", queries.rows, 2 * queries.columns);
+               const Output<T> d_queries({queries.rows, queries.columns}), d_keys({keys.rows, keys.columns});
+               without_gil([&] {
+                 Attention<T>{queries, keys, query_rows, key_rows}.backward(d_joined, d_queries.rows(), d_keys.rows());
+               });
+               return py::make_tuple(d_queries.object(), d_keys.object());
+             });
 }
 
 template <class T>
@@ -146,10 +157,12 @@ void bind_losses(py::module_& module) {
     const T* weights = optional_elements<const T>(weight_array, "weights", {logits.rows});
     return without_gil([&] { return softmax_cross_entropy(logits, targets.data(), weights, scale); });
   });
-  module.def("pointwise_loss", [](Loss kind, handle output_array, handle target_array, handle quantile_array, handle weight_array, double scale) {
+  module.def("pointwise_loss", [](Loss kind, handle output_array, handle target_array, handle quantile_array,
+                                  handle weight_array, double scale) {
     const auto outputs = matrix<T>(output_array, "outputs");
     const auto targets = matrix<const T>(target_array, "targets", outputs.rows, outputs.columns);
-    const T* quantiles = kind == Loss::kQuantile ? elements<const T>(quantile_array, "quantiles", {outputs.columns}).data() : nullptr;
+    const T* quantiles =
+        kind == Loss::kQuantile ? elements<const T>(quantile_array, "quantiles", {outputs.columns}).data() : nullptr;
     const T* weights = optional_elements<const T>(weight_array, "weights", {outputs.rows});
     return without_gil([&] { return pointwise_loss<T>(kind, outputs, targets, quantiles, weights, scale); });
   });
@@ -169,7 +182,8 @@ T* shaped_like(const py::array& weights, handle object, const char* name) {
 /// `slot` is (weights, mean, square, last_step). With a last_step, the gradient is (rows, values).
 template <class T>
 Trained<T> trained(const py::tuple& slot, const py::object& gradient) {
-  if (!py::isinstance<py::array>(slot[0]) || gradient.is_none()) throw py::type_error("expected weights and a gradient");
+  if (!py::isinstance<py::array>(slot[0]) || gradient.is_none())
+    throw py::type_error("expected weights and a gradient");
   const py::array weights = slot[0];
   Trained<T> p{.weights = shaped_like<T>(weights, weights, "weights"),
                .mean = shaped_like<T>(weights, slot[1], "mean"),
@@ -179,7 +193,8 @@ Trained<T> trained(const py::tuple& slot, const py::object& gradient) {
     p.count = weights.size();
     return p;
   }
-  if (weights.ndim() != 2 || !py::isinstance<py::tuple>(gradient)) throw py::type_error("expected a table and (rows, values)");
+  if (weights.ndim() != 2 || !py::isinstance<py::tuple>(gradient))
+    throw py::type_error("expected a table and (rows, values)");
   const py::tuple parts(gradient);
   const auto rows = elements<const Id>(parts[0], "rows", {kAny});
   check_ids(rows, "rows", 0, weights.shape(0));
@@ -193,13 +208,14 @@ Trained<T> trained(const py::tuple& slot, const py::object& gradient) {
 
 template <class T>
 void bind_optimizer(py::module_& module) {
-  module.def("optimizer_step", [](const OptimizerSettings& settings, Index step, const py::tuple& slots, const py::tuple& gradients) {
-    if (slots.size() != gradients.size()) refuse("gradients", "must be as many as the parameters");
-    std::vector<Trained<T>> parameters;
-    parameters.reserve(slots.size());
-    for (std::size_t i = 0; i < slots.size(); ++i) parameters.push_back(trained<T>(slots[i], gradients[i]));
-    return without_gil([&] { return optimizer_step<T>(settings, step, parameters); });
-  });
+  module.def("optimizer_step",
+             [](const OptimizerSettings& settings, Index step, const py::tuple& slots, const py::tuple& gradients) {
+               if (slots.size() != gradients.size()) refuse("gradients", "must be as many as the parameters");
+               std::vector<Trained<T>> parameters;
+               parameters.reserve(slots.size());
+               for (std::size_t i = 0; i < slots.size(); ++i) parameters.push_back(trained<T>(slots[i], gradients[i]));
+               return without_gil([&] { return optimizer_step<T>(settings, step, parameters); });
+             });
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ Sequences<const T> sequences_of(py::handle object, const char* name, const std::
   Sequences<const T> sequences;
   sequences.reserve(lengths.size());
   if (listed) {
-    for (const py::handle item : object) sequences.push_back(matrix<const T>(item, name, lengths[sequences.size()], width));
+    for (const py::handle item : object)
+      sequences.push_back(matrix<const T>(item, name, lengths[sequences.size()], width));
     return sequences;
   }
   const py::array array = checked<const T>(object, name, {kAny, kAny, width});
@@ -57,7 +58,8 @@ struct OutputSequences {
 template <class T>
 State<const T> state_of(py::handle h, py::handle c, const Architecture& shape, Index batch) {
   const auto rows = [&](py::handle object, const char* name, Index width) {
-    return Rows<const T>{width > 0 ? optional_elements<const T>(object, name, {shape.pass_count(), batch, width}) : nullptr, width};
+    return Rows<const T>{
+        width > 0 ? optional_elements<const T>(object, name, {shape.pass_count(), batch, width}) : nullptr, width};
   };
   return {rows(h, "h", shape.h_width()), rows(c, "c", shape.c_width())};
 }
@@ -77,7 +79,9 @@ struct OutputState {
 template <class T>
 struct OutputSteps {
   OutputSteps(const Tape<T>& tape, Index width)
-      : lengths(tape.lengths), total(checked_total(lengths)), array(width > 0, {tape.pack->architecture.pass_count(), total, width}) {}
+      : lengths(tape.lengths),
+        total(checked_total(lengths)),
+        array(width > 0, {tape.pack->architecture.pass_count(), total, width}) {}
 
   Sequences<T> of(Index pass) const { return end_to_end(array.rows().from(pass * total), lengths); }
 
@@ -106,12 +110,15 @@ std::shared_ptr<Pack<T>> make_pack(const Architecture& shape, const py::tuple& a
   std::size_t next = 0;
   for (Index pass = 0; pass < shape.pass_count(); ++pass) {
     const std::vector<ParameterShape> shapes = shape.parameter_shapes(pass / shape.direction_count());
-    if (arrays.size() != shapes.size() * static_cast<std::size_t>(shape.pass_count())) refuse("parameters", "are too few or too many");
+    if (arrays.size() != shapes.size() * static_cast<std::size_t>(shape.pass_count()))
+      refuse("parameters", "are too few or too many");
     parameters.push_back(shape.collect<const T>([&] {
       const ParameterShape& s = shapes[next % shapes.size()];
       const py::handle array = arrays[next++];
       const char* name = s.name.c_str();
-      return (s.columns > 0 ? elements<const T>(array, name, {s.rows, s.columns}) : elements<const T>(array, name, {s.rows})).data();
+      return (s.columns > 0 ? elements<const T>(array, name, {s.rows, s.columns})
+                            : elements<const T>(array, name, {s.rows}))
+          .data();
     }));
   }
   return without_gil([&] { return std::make_shared<Pack<T>>(shape, parameters, trainable); });
@@ -119,7 +126,8 @@ std::shared_ptr<Pack<T>> make_pack(const Architecture& shape, const py::tuple& a
 
 /// With `ids`, x is a table and they pick its rows.
 template <class T>
-Batch<T> batch_of(const Architecture& shape, py::handle x, py::handle ids, py::handle lengths, py::handle h, py::handle c) {
+Batch<T> batch_of(const Architecture& shape, py::handle x, py::handle ids, py::handle lengths, py::handle h,
+                  py::handle c) {
   Batch<T> batch{.lengths = lengths_of(lengths, "lengths")};
   batch.initial = state_of<T>(h, c, shape, std::ssize(batch.lengths));
   if (ids.is_none()) {
@@ -134,8 +142,8 @@ Batch<T> batch_of(const Architecture& shape, py::handle x, py::handle ids, py::h
 }
 
 template <class T>
-py::tuple run(const std::shared_ptr<Pack<T>>& pack, py::handle x, py::handle ids, py::handle lengths, py::handle h, py::handle c,
-              Index time, bool want_y, const Dropout* dropout) {
+py::tuple run(const std::shared_ptr<Pack<T>>& pack, py::handle x, py::handle ids, py::handle lengths, py::handle h,
+              py::handle c, Index time, bool want_y, const Dropout* dropout) {
   const Architecture& shape = pack->architecture;
   const Batch<T> batch = batch_of<T>(shape, x, ids, lengths, h, c);
   OutputSequences<T> y(want_y, batch.lengths, time, shape.output_width());
@@ -146,22 +154,25 @@ py::tuple run(const std::shared_ptr<Pack<T>>& pack, py::handle x, py::handle ids
     if (dropout) tape = forward<T>(pack, batch, results, *dropout, interrupt);
     else infer(*pack, batch, results, interrupt);
   });
-  return py::make_tuple(y.array.object(), final.h.object(), final.c.object(), tape ? py::cast(std::move(*tape)) : py::none());
+  return py::make_tuple(y.array.object(), final.h.object(), final.c.object(),
+                        tape ? py::cast(std::move(*tape)) : py::none());
 }
 
 template <class T>
-py::tuple run_backward(const Tape<T>& tape, py::handle dy, py::handle dh, py::handle dc, Index time, bool want_dx, bool want_state,
-                       bool want_deltas) {
+py::tuple run_backward(const Tape<T>& tape, py::handle dy, py::handle dh, py::handle dc, Index time, bool want_dx,
+                       bool want_state, bool want_deltas) {
   const Architecture& shape = tape.pack->architecture;
   const Index batch = std::ssize(tape.lengths);
-  const Sequences<const T> d_output = dy.is_none() ? Sequences<const T>() : sequences_of<T>(dy, "dy", tape.lengths, shape.output_width());
+  const Sequences<const T> d_output =
+      dy.is_none() ? Sequences<const T>() : sequences_of<T>(dy, "dy", tape.lengths, shape.output_width());
   const State<const T> d_final = state_of<T>(dh, dc, shape, batch);
 
   const bool from_table = static_cast<bool>(tape.table);
   OutputSequences<T> dx(want_dx && !from_table, tape.lengths, time, shape.inputs);
   const Output<T> d_table(want_dx && from_table, {tape.table_rows, shape.inputs});
   const OutputState<T> d_initial(want_state, shape, batch);
-  const OutputSteps<T> delta_h(tape, want_deltas ? shape.h_width() : 0), delta_c(tape, want_deltas ? shape.c_width() : 0);
+  const OutputSteps<T> delta_h(tape, want_deltas ? shape.h_width() : 0),
+      delta_c(tape, want_deltas ? shape.c_width() : 0);
   Gradients<T> gradients{{}, std::move(dx.sequences), d_table.rows(), d_initial.rows()};
   py::list arrays;
   for (Index pass = 0; pass < shape.pass_count(); ++pass) {
@@ -186,7 +197,8 @@ py::tuple trace(const Tape<T>& tape) {
   const OutputSteps<T> h(tape, shape.h_width()), c(tape, shape.c_width());
   const OutputSteps<T> gates(tape, recipe.saved_slots > 0 ? recipe.gates * shape.hidden : 0);
   without_gil([&] {
-    for (Index pass = 0; pass < shape.pass_count(); ++pass) read_trace<T>(tape, pass, {{h.of(pass), c.of(pass)}, gates.of(pass)});
+    for (Index pass = 0; pass < shape.pass_count(); ++pass)
+      read_trace<T>(tape, pass, {{h.of(pass), c.of(pass)}, gates.of(pass)});
   });
   return py::make_tuple(h.array.object(), c.array.object(), gates.array.object());
 }

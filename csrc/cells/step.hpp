@@ -26,12 +26,12 @@ enum class Maths : std::uint8_t {
 template <class T>
 struct StepShape {
   Index rows = 0;
-  Range units;                  // the units to compute; starts at a whole vector
-  Index width = 0;              // the units of the whole phase
-  Index slot = 0;               // the distance between the slots of `saved`, and of `peephole`
+  Range units;                           // the units to compute; starts at a whole vector
+  Index width = 0;                       // the units of the whole phase
+  Index slot = 0;                        // the distance between the slots of `saved`, and of `peephole`
   Rows<const T> h_before{}, c_before{};  // padded
-  Rows<const T> mask{};         // padded; recurrent dropout, if any
-  const T* peephole = nullptr;  // padded
+  Rows<const T> mask{};                  // padded; recurrent dropout, if any
+  const T* peephole = nullptr;           // padded
 };
 
 template <class T>

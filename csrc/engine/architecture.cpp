@@ -7,8 +7,8 @@ namespace {
 
 void require_within(const char* name, Index value, Index low, Index high) {
   if (value >= low && value <= high) return;
-  throw std::invalid_argument(std::string(name) + " must be from " + std::to_string(low) + " to " + std::to_string(high) +
-                              ", got " + std::to_string(value));
+  throw std::invalid_argument(std::string(name) + " must be from " + std::to_string(low) + " to " +
+                              std::to_string(high) + ", got " + std::to_string(value));
 }
 
 }  // namespace

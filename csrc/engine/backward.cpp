@@ -49,7 +49,8 @@ class BackwardLoop {
         chunk_row -= live_;
         retreat(chunk_row, pending);
       }
-      spread<T>(sweep_.team, live_, shape_.h_width(), true, [&](const Block& block) { pull_back(0, chunk_row, live_, block); });
+      spread<T>(sweep_.team, live_, shape_.h_width(), true,
+                [&](const Block& block) { pull_back(0, chunk_row, live_, block); });
       const Matrix<const T> chunk{gradient_.from(chunk_row), capacity_ - chunk_row, recipe_.gradient_width};
       add_recurrent_gradients(chunk, operands_.data() + chunk_row);
       add_input_gradients({chunk, chunk.rows, weights_.input.outputs()});
@@ -59,7 +60,8 @@ class BackwardLoop {
   }
 
  private:
-  /// The gradient of a phase's operand: that of its product, in the first `rows` rows at `chunk_row`, times its weights.
+  /// The gradient of a phase's operand: that of its product, in the first `rows` rows at `chunk_row`, times its
+  /// weights.
   void pull_back(std::size_t phase, Index chunk_row, Index rows, const Block& block) const {
     const Index first = block.rows.begin, count = least(rows, block.rows.end) - first;
     if (count <= 0) return;
@@ -87,8 +89,9 @@ class BackwardLoop {
         else pull_back(index + 1, chunk_row, live_, block);
         const Index first = block.rows.begin;
         kernels<T>().backward_step[static_cast<int>(phase.maths)](
-            {step_shape(sweep_.pack, sweep_.pass, phase, block, rows), track_.h.from(after + first), track_.c.from(after + first),
-             track_.saved.from(row_ + first), (last ? through_h_ : through_middle_).from(first), last,
+            {step_shape(sweep_.pack, sweep_.pass, phase, block, rows), track_.h.from(after + first),
+             track_.c.from(after + first), track_.saved.from(row_ + first),
+             (last ? through_h_ : through_middle_).from(first), last,
              last && !sweep_.dy.empty() ? dy_.data() + first : nullptr, carry_h_.from(first), carry_c_.from(first),
              gradient_.from(chunk_row + first, phase.projects() ? phase.gradient_column : 0), delta_h_.from(first),
              delta_c_.from(first)});
@@ -96,7 +99,8 @@ class BackwardLoop {
     }
     for (Index i = 0; delta_h_ && i < live_; ++i) {
       kernels<T>().copy(row_at(sweep_.deltas->h, band_, i, step_, backwards_), delta_h_[i], shape_.h_width());
-      if (delta_c_) kernels<T>().copy(row_at(sweep_.deltas->c, band_, i, step_, backwards_), delta_c_[i], shape_.c_width());
+      if (delta_c_)
+        kernels<T>().copy(row_at(sweep_.deltas->c, band_, i, step_, backwards_), delta_c_[i], shape_.c_width());
     }
   }
 

@@ -89,7 +89,8 @@ class TimeLoop {
   /// Takes one step, and returns how many sequences took part.
   Index advance(Index chunk_row) {
     const Index live = live_, row = keep_ ? row_ : 0, y_column = sweep_.y_column();
-    for (Index i = 0; i < live && !sweep_.y.empty(); ++i) outputs_[i] = row_at(sweep_.y, band_, i, step_, backwards_) + y_column;
+    for (Index i = 0; i < live && !sweep_.y.empty(); ++i)
+      outputs_[i] = row_at(sweep_.y, band_, i, step_, backwards_) + y_column;
     stepper_.step(sweep_.pass, {.count = live,
                                 .input = inputs_.data() + chunk_row,
                                 .h_before = track_.h.from(before_),
@@ -117,9 +118,9 @@ class TimeLoop {
   const bool keep_, backwards_;
   const Index capacity_;  // of a chunk, in rows
   Track<T> track_;
-  Grid<T> projected_;         // the chunk's U x + b_ih
-  Buffer<const T*> inputs_;   // where each of the chunk's rows finds that
-  Buffer<T*> outputs_;        // the step's rows of y
+  Grid<T> projected_;        // the chunk's U x + b_ih
+  Buffer<const T*> inputs_;  // where each of the chunk's rows finds that
+  Buffer<T*> outputs_;       // the step's rows of y
   Stepper<T> stepper_;
   Index step_ = 0, row_ = 0, live_;
   Index before_ = 0, after_;  // the blocks of states that the step reads and writes; without a tape, two alternate

@@ -55,7 +55,8 @@ class Linear {
 
 /// dW = dy^T x and db = the sum of dy's rows; added to what is there if `accumulate`. `x` has a pointer a row.
 template <class T>
-void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, T* d_bias, bool accumulate, Index threads);
+void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, T* d_bias, bool accumulate,
+                     Index threads);
 
 /// A pointer to each row.
 template <class T>

@@ -6,7 +6,11 @@ namespace pyrnn {
 
 template <class T>
 Pack<T>::Pack(const Architecture& shape, std::span<const Parameters<const T>> parameters, bool for_training)
-    : architecture(shape), recipe(shape.recipe()), slot(padded<T>(shape.hidden)), trainable(for_training), passes_(parameters.size()) {
+    : architecture(shape),
+      recipe(shape.recipe()),
+      slot(padded<T>(shape.hidden)),
+      trainable(for_training),
+      passes_(parameters.size()) {
   shape.validate();
   if (std::ssize(parameters) != shape.pass_count()) throw std::invalid_argument("expected parameters for each pass");
   const Index directions = shape.direction_count(), rows = recipe.gates * shape.hidden;

@@ -39,7 +39,8 @@ struct Schedule {
   Index share_count() const { return std::ssize(shares); }
 };
 
-Schedule make_schedule(const Architecture& architecture, std::span<const Index> lengths, Index element_bytes, bool training);
+Schedule make_schedule(const Architecture& architecture, std::span<const Index> lengths, Index element_bytes,
+                       bool training);
 
 /// Rows of a band whose input products, or weight gradients, are computed together.
 Index chunk_rows(const Band& band, Index row_bytes);

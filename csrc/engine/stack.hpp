@@ -62,8 +62,8 @@ template <class T>
 void infer(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& results, Interrupt& interrupt);
 
 template <class T>
-Tape<T> forward(std::shared_ptr<const Pack<T>> pack, const Batch<T>& batch, const Results<T>& results, const Dropout& dropout,
-                Interrupt& interrupt);
+Tape<T> forward(std::shared_ptr<const Pack<T>> pack, const Batch<T>& batch, const Results<T>& results,
+                const Dropout& dropout, Interrupt& interrupt);
 
 template <class T>
 void backward(const Tape<T>& tape, const Sequences<const T>& dy, State<const T> d_final, const Gradients<T>& gradients,

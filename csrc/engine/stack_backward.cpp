@@ -36,8 +36,10 @@ class LayerBackward {
                                    gradients_.initial.from(state_row),
                                    gradients_.deltas.empty() ? nullptr : &at(gradients_.deltas, pass)};
       bool started = false;
-      for (const Track<T>& track : at(tape_.tracks, pass * shares_ + share)) sweep.run(track, std::exchange(started, true));
-      if (!started) each_array(sums.parameters, [&](T* array, std::size_t i) { std::fill_n(array, shapes_[i].size(), T{}); });
+      for (const Track<T>& track : at(tape_.tracks, pass * shares_ + share))
+        sweep.run(track, std::exchange(started, true));
+      if (!started)
+        each_array(sums.parameters, [&](T* array, std::size_t i) { std::fill_n(array, shapes_[i].size(), T{}); });
     });
     for (Index direction = 0; shares_ > 1 && direction < directions; ++direction) add_shares(direction);
     if (from_table_) unproject_table();
@@ -56,7 +58,8 @@ class LayerBackward {
 
   /// Calls body(array, index into shapes_).
   static void each_array(const Parameters<T>& p, const auto& body) {
-    for (std::size_t i = 0; T* array : {p.weight_ih, p.weight_hh, p.bias_ih, p.bias_hh, p.weight_hr, p.weight_peephole}) {
+    for (std::size_t i = 0;
+         T* array : {p.weight_ih, p.weight_hh, p.bias_ih, p.bias_hh, p.weight_hr, p.weight_peephole}) {
       if (array) body(array, i++);
     }
   }
@@ -64,7 +67,8 @@ class LayerBackward {
   Sums make_sums(Index pass, Index share) const {
     Sums sums{at(gradients_.parameters, pass)};
     if (share > 0) {
-      sums.parameters = shape_.template collect<T>([&] { return sums.storage.emplace_back(shapes_[sums.storage.size()].size()).data(); });
+      sums.parameters = shape_.template collect<T>(
+          [&] { return sums.storage.emplace_back(shapes_[sums.storage.size()].size()).data(); });
     }
     if (from_table_) sums.projected = Grid<T>::zeros(tape_.table_rows, shapes_[0].rows);
     return sums;
@@ -102,7 +106,8 @@ class LayerBackward {
       const Rows<T> d_table = direction == 0 ? gradients_.table : reverse.from(0);
       tape_.pack->pass(direction).input.backward(d_projected, {d_table, rows, shape_.inputs}, threads);
     });
-    for (Index row = 0; reverse && row < rows; ++row) kernels<T>().add(gradients_.table[row], reverse[row], shape_.inputs);
+    for (Index row = 0; reverse && row < rows; ++row)
+      kernels<T>().add(gradients_.table[row], reverse[row], shape_.inputs);
   }
 
   const Tape<T>& tape_;
@@ -127,13 +132,16 @@ void backward(const Tape<T>& tape, const Sequences<const T>& dy, State<const T> 
   for (Index layer = shape.layers - 1; layer >= 0; --layer) {
     Owned<T> below = layer > 0 ? Owned<T>(tape.lengths, shape.output_width()) : Owned<T>();
     LayerBackward<T>(tape, layer, gradients)
-        .run(layer + 1 == shape.layers ? dy : read_only(above.sequences), d_final, layer > 0 ? below.sequences : gradients.x, interrupt);
+        .run(layer + 1 == shape.layers ? dy : read_only(above.sequences), d_final,
+             layer > 0 ? below.sequences : gradients.x, interrupt);
     if (layer > 0) drop_between_layers(below.sequences, tape.lengths, shape.output_width(), tape.dropout, layer - 1);
     above = std::move(below);
   }
 }
 
-template void backward(const Tape<float>&, const Sequences<const float>&, State<const float>, const Gradients<float>&, Interrupt&);
-template void backward(const Tape<double>&, const Sequences<const double>&, State<const double>, const Gradients<double>&, Interrupt&);
+template void backward(const Tape<float>&, const Sequences<const float>&, State<const float>, const Gradients<float>&,
+                       Interrupt&);
+template void backward(const Tape<double>&, const Sequences<const double>&, State<const double>,
+                       const Gradients<double>&, Interrupt&);
 
 }  // namespace pyrnn

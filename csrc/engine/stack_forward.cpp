@@ -11,11 +11,12 @@ template <class T>
 std::array<Grid<T>, 2> project_table(const Pack<T>& pack, Matrix<const T> table) {
   std::array<Grid<T>, 2> projected;
   if (!table) return projected;
-  each_direction(pack.architecture.direction_count(), table_threads(pack, table.rows), [&](Index direction, Index threads) {
-    const Linear<T>& weights = pack.pass(direction).input;
-    at(projected, direction) = Grid<T>(table.rows, weights.outputs());
-    weights.forward(table, {at(projected, direction).from(0), table.rows, padded<T>(weights.outputs())}, threads);
-  });
+  each_direction(
+      pack.architecture.direction_count(), table_threads(pack, table.rows), [&](Index direction, Index threads) {
+        const Linear<T>& weights = pack.pass(direction).input;
+        at(projected, direction) = Grid<T>(table.rows, weights.outputs());
+        weights.forward(table, {at(projected, direction).from(0), table.rows, padded<T>(weights.outputs())}, threads);
+      });
   return projected;
 }
 
@@ -68,18 +69,21 @@ void run_layers(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& re
 
 template <class T>
 void infer(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& results, Interrupt& interrupt) {
-  run_layers<T>(pack, batch, results, {}, make_schedule(pack.architecture, batch.lengths, kBytes<T>, false), nullptr, interrupt);
+  run_layers<T>(pack, batch, results, {}, make_schedule(pack.architecture, batch.lengths, kBytes<T>, false), nullptr,
+                interrupt);
 }
 
 template <class T>
-Tape<T> forward(std::shared_ptr<const Pack<T>> pack, const Batch<T>& batch, const Results<T>& results, const Dropout& dropout,
-                Interrupt& interrupt) {
+Tape<T> forward(std::shared_ptr<const Pack<T>> pack, const Batch<T>& batch, const Results<T>& results,
+                const Dropout& dropout, Interrupt& interrupt) {
   const Architecture& shape = pack->architecture;
-  Tape<T> tape{std::move(pack), batch.lengths, dropout, make_schedule(shape, batch.lengths, kBytes<T>, true), {}, 0, {}};
+  Tape<T> tape{
+      std::move(pack), batch.lengths, dropout, make_schedule(shape, batch.lengths, kBytes<T>, true), {}, 0, {}};
   if (batch.table) {
     tape.table = Grid<T>(batch.table.rows, shape.inputs);
     tape.table_rows = batch.table.rows;
-    for (Index row = 0; row < batch.table.rows; ++row) kernels<T>().copy(tape.table[row], batch.table[row], shape.inputs);
+    for (Index row = 0; row < batch.table.rows; ++row)
+      kernels<T>().copy(tape.table[row], batch.table[row], shape.inputs);
   }
   tape.tracks.resize(static_cast<std::size_t>(shape.pass_count() * tape.schedule.share_count()));
   run_layers(*tape.pack, batch, results, dropout, tape.schedule, &tape.tracks, interrupt);
@@ -108,9 +112,10 @@ void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace) {
   }
 }
 
-#define PYRNN_INSTANTIATE(T)                                                                                           \
-  template void infer(const Pack<T>&, const Batch<T>&, const Results<T>&, Interrupt&);                                 \
-  template Tape<T> forward(std::shared_ptr<const Pack<T>>, const Batch<T>&, const Results<T>&, const Dropout&, Interrupt&); \
+#define PYRNN_INSTANTIATE(T)                                                                                   \
+  template void infer(const Pack<T>&, const Batch<T>&, const Results<T>&, Interrupt&);                         \
+  template Tape<T> forward(std::shared_ptr<const Pack<T>>, const Batch<T>&, const Results<T>&, const Dropout&, \
+                           Interrupt&);                                                                        \
   template void read_trace(const Tape<T>&, Index, const Trace<T>&);
 PYRNN_INSTANTIATE(float)
 PYRNN_INSTANTIATE(double)

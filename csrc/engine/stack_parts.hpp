@@ -51,7 +51,8 @@ void each_step(const std::vector<Index>& lengths, Index width, const Body& body)
 
 /// The same mask serves the output of `layer` and its gradient.
 template <class T>
-void drop_between_layers(const Sequences<T>& values, const std::vector<Index>& lengths, Index width, const Dropout& dropout, Index layer) {
+void drop_between_layers(const Sequences<T>& values, const std::vector<Index>& lengths, Index width,
+                         const Dropout& dropout, Index layer) {
   if (dropout.between_layers == 0) return;
   const std::uint64_t seed = derive_key(~dropout.seed, layer);
   each_step(lengths, width, [&](Index sequence, Index position) {
@@ -62,7 +63,8 @@ void drop_between_layers(const Sequences<T>& values, const std::vector<Index>& l
 
 /// An empty sequence passes its state, or the state's gradient, straight through.
 template <class T>
-void pass_through_empty(const Architecture& shape, const std::vector<Index>& lengths, State<const T> from, State<T> to) {
+void pass_through_empty(const Architecture& shape, const std::vector<Index>& lengths, State<const T> from,
+                        State<T> to) {
   const auto copy = [](Rows<const T> source, Rows<T> target, Index row, Index width) {
     if (target && source) std::copy_n(source[row], width, target[row]);
     else if (target) std::fill_n(target[row], width, T{});
@@ -78,7 +80,8 @@ void pass_through_empty(const Architecture& shape, const std::vector<Index>& len
 template <class T>
 Index table_threads(const Pack<T>& pack, Index rows) {
   const Architecture& shape = pack.architecture;
-  return threads_for(static_cast<double>(shape.direction_count() * pack.recipe.gates * shape.hidden) * static_cast<double>(shape.inputs * rows));
+  return threads_for(static_cast<double>(shape.direction_count() * pack.recipe.gates * shape.hidden) *
+                     static_cast<double>(shape.inputs * rows));
 }
 
 }  // namespace pyrnn

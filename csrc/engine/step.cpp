@@ -18,7 +18,9 @@ void Stepper<T>::step(Index pass, const StepRows<T>& rows) {
     const Phase& phase = phases[index];
     const Linear<T>& weights = pack_->pass(pass).phases[index];
     const bool last = index + 1 == phases.size();
-    const Rows<const T> operand = index > 0 ? Rows<const T>(rows.middle) : rows.mask ? rows.masked_before : rows.h_before;
+    const Rows<const T> operand = index > 0   ? Rows<const T>(rows.middle)
+                                  : rows.mask ? rows.masked_before
+                                              : rows.h_before;
     spread<T>(std::ssize(products_), rows.count, phase.units, true, [&](const Block& block) {
       const Index first = block.rows.begin;
       const Rows<T> product = products_[static_cast<std::size_t>(block.member)].from(0);
@@ -31,10 +33,10 @@ void Stepper<T>::step(Index pass, const StepRows<T>& rows) {
           weights.forward(operand.from(first), block.rows.size(), product, columns, reversed_);
         }
       }
-      k.forward_step[static_cast<int>(phase.maths)]({step_shape(*pack_, pass, phase, block, rows), rows.input + first, product,
-                                                    (last ? rows.h : rows.middle).from(first), rows.c.from(first),
-                                                    rows.saved.from(first), last ? rows.masked.from(first) : Rows<T>{},
-                                                    last && rows.y ? rows.y + first : nullptr});
+      k.forward_step[static_cast<int>(phase.maths)](
+          {step_shape(*pack_, pass, phase, block, rows), rows.input + first, product,
+           (last ? rows.h : rows.middle).from(first), rows.c.from(first), rows.saved.from(first),
+           last ? rows.masked.from(first) : Rows<T>{}, last && rows.y ? rows.y + first : nullptr});
     });
   }
 }

@@ -28,7 +28,8 @@ template <class T>
 void mix_keys(Matrix<const T> keys, const T* factors, const T* seed, T* to) {
   each_vector<T>({0, keys.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
     Vec<T> total = seed ? load(seed + at, count) : Vec<T>{};
-    for (Index key = 0; key < keys.rows; ++key) total = fma(broadcast(factors[key]), load(keys[key] + at, count), total);
+    for (Index key = 0; key < keys.rows; ++key)
+      total = fma(broadcast(factors[key]), load(keys[key] + at, count), total);
     store(to + at, total, count);
   });
 }

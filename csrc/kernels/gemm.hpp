@@ -43,9 +43,8 @@ void multiply_strip(const Strip<T>& strip, Index tiles) {
     const T* a = strip.a + row * a_row;
     const T* const end = strip.b + strip.k * kPanel<T>;
     _Pragma("GCC unroll 4") for (const T* b = strip.b; b != end; b += kPanel<T>, a += a_depth) {
-      const auto weights = [&](int n) PYRNN_LAMBDA {
-        return load(b + n / kPanelVectors * b_panel + n % kPanelVectors * kL);
-      };
+      const auto weights = [&](int n)
+                               PYRNN_LAMBDA { return load(b + n / kPanelVectors * b_panel + n % kPanelVectors * kL); };
       // Whichever operand has fewer vectors stays in registers.
       if constexpr (N <= M) {
         Vec<T> w[N];
@@ -105,7 +104,8 @@ PYRNN_INLINE void multiply_few_rows(const Product<T>& p) {
   const Index vectors = p.n / kLanes<T>, widest = widest_tile(static_cast<int>(p.m));
   const Index tiles = vectors <= widest ? 1 : ceil_div(vectors, widest);
   for (Index i = 0; i < tiles; ++i) {
-    const Range part = tiles == 1 ? Range{0, vectors} : part_of(vectors, p.reversed ? tiles - 1 - i : i, tiles, kPanelVectors);
+    const Range part =
+        tiles == 1 ? Range{0, vectors} : part_of(vectors, p.reversed ? tiles - 1 - i : i, tiles, kPanelVectors);
     kStrips<T>.kernel[p.m][part.size()](strip_at(p, 0, part.begin * kLanes<T>, {0, p.k}), 1);
   }
 }

@@ -11,7 +11,9 @@ template <class T, class Keep>
 PYRNN_INLINE auto exponentiate(const T* logits, Index n, Keep keep) {
   constexpr T kLowest = std::numeric_limits<T>::lowest();
   const auto read = [&](Index at, Index count) PYRNN_LAMBDA {
-    return count == kLanes<T> ? load(logits + at) : first_lanes<T>(count) ? load(logits + at, count) : broadcast(kLowest);
+    return count == kLanes<T>      ? load(logits + at)
+           : first_lanes<T>(count) ? load(logits + at, count)
+                                   : broadcast(kLowest);
   };
   Vec<T> peaks = broadcast(kLowest), totals{};
   each_vector<T>({0, n}, [&](Index at, Index count) PYRNN_LAMBDA { peaks = at_least(read(at, count), peaks); });
@@ -31,11 +33,11 @@ PYRNN_INLINE auto exponentiate(const T* logits, Index n, Keep keep) {
 
 template <class T>
 T softmax(T* logits, Index n, T scale) {
-  const auto parts = exponentiate(logits, n, [&](Index at, Vec<T> e, Index count) PYRNN_LAMBDA { store(logits + at, e, count); });
+  const auto parts =
+      exponentiate(logits, n, [&](Index at, Vec<T> e, Index count) PYRNN_LAMBDA { store(logits + at, e, count); });
   const T factor = scale / parts.total;
-  each_vector<T>({0, n}, [&](Index at, Index count) PYRNN_LAMBDA {
-    store(logits + at, load(logits + at, count) * factor, count);
-  });
+  each_vector<T>({0, n}, [&](Index at, Index count)
+                             PYRNN_LAMBDA { store(logits + at, load(logits + at, count) * factor, count); });
   return parts.peak + parts.log_total;
 }
 

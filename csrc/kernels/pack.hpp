@@ -46,7 +46,8 @@ void pack_transposed(Matrix<const T> w, T* panels) {
     T* to = panels + first / kPanel<T> * kPanel<T> * w.columns + first % kPanel<T>;
     each_vector<T>({0, w.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
       Vec<T> square[kL];
-      PYRNN_UNROLL for (Index i = 0; i < kL; ++i) square[i] = first + i < w.rows ? load(w[first + i] + at, count) : Vec<T>{};
+      PYRNN_UNROLL for (Index i = 0; i < kL; ++i) square[i] =
+          first + i < w.rows ? load(w[first + i] + at, count) : Vec<T>{};
       transpose<T>(square);
       PYRNN_UNROLL for (Index i = 0; i < kL; ++i) {
         if (i < count) store(to + (at + i) * kPanel<T>, square[i]);

@@ -12,9 +12,8 @@ void copy(T* to, const T* from, Index n) {
 
 template <class T>
 void add(T* to, const T* from, Index n) {
-  each_vector<T>({0, n}, [&](Index at, Index count) PYRNN_LAMBDA {
-    store(to + at, load(to + at, count) + load(from + at, count), count);
-  });
+  each_vector<T>({0, n}, [&](Index at, Index count)
+                             PYRNN_LAMBDA { store(to + at, load(to + at, count) + load(from + at, count), count); });
 }
 
 template <class T>
@@ -33,9 +32,8 @@ void add_rows(T* to, Matrix<const T> from) {
 
 template <class T>
 void tanh_row(T* values, Index n) {
-  each_vector<T>({0, n}, [&](Index at, Index count) PYRNN_LAMBDA {
-    store(values + at, tanh(load(values + at, count)), count);
-  });
+  each_vector<T>(
+      {0, n}, [&](Index at, Index count) PYRNN_LAMBDA { store(values + at, tanh(load(values + at, count)), count); });
 }
 
 template <class T>

@@ -29,8 +29,8 @@ struct Attention {
       for (Index row = own_keys.begin; row < own_keys.end; ++row) std::fill_n(d_keys[row], keys.columns, T{});
       for (Index row = own_queries.begin; row < own_queries.end; ++row) {
         k.copy(d_queries[row], d_joined[row], queries.columns);
-        k.attend_backward({queries[row], keys.slice(own_keys), scratch}, d_joined[row] + queries.columns, d_queries[row],
-                          d_keys.from(own_keys.begin), scratch + own_keys.size());
+        k.attend_backward({queries[row], keys.slice(own_keys), scratch}, d_joined[row] + queries.columns,
+                          d_queries[row], d_keys.from(own_keys.begin), scratch + own_keys.size());
       }
     });
   }
@@ -39,12 +39,13 @@ struct Attention {
   void each_sequence(const auto& body) const {
     Index longest = 0;
     for (const Range range : key_rows) longest = most(longest, range.size());
-    parallel_ranges(std::ssize(key_rows), copy_work(queries.rows * queries.columns) * static_cast<double>(longest), 1, [&](Range part) {
-      const Buffer<T> scratch(2 * longest);
-      for (auto i = static_cast<std::size_t>(part.begin); i < static_cast<std::size_t>(part.end); ++i) {
-        body(query_rows[i], key_rows[i], scratch.data());
-      }
-    });
+    parallel_ranges(std::ssize(key_rows), copy_work(queries.rows * queries.columns) * static_cast<double>(longest), 1,
+                    [&](Range part) {
+                      const Buffer<T> scratch(2 * longest);
+                      for (auto i = static_cast<std::size_t>(part.begin); i < static_cast<std::size_t>(part.end); ++i) {
+                        body(query_rows[i], key_rows[i], scratch.data());
+                      }
+                    });
   }
 };
 

@@ -9,18 +9,20 @@ namespace pyrnn {
 template <class T>
 Index dense_threads(const Linear<T>& weights, Index rows) {
   constexpr Index kFewestRows = 4;  // below this, reading the weights takes longer than multiplying them
-  return threads_for(static_cast<double>(most(rows, kFewestRows)) * static_cast<double>(weights.inputs() * padded<T>(weights.outputs())));
+  return threads_for(static_cast<double>(most(rows, kFewestRows)) *
+                     static_cast<double>(weights.inputs() * padded<T>(weights.outputs())));
 }
 
 template <class T>
 void dense(const Linear<T>& weights, Matrix<const T> x, bool tanh, Rows<T> y) {
   const FlushDenormals flush;
-  spread<T>(dense_threads(weights, x.rows), x.rows, weights.outputs(), weights.outputs() > x.rows, [&](const Block& block) {
-    weights.forward(x.from(block.rows.begin), block.rows.size(), y.from(block.rows.begin), block.columns);
-    for (Index row = block.rows.begin; tanh && row < block.rows.end; ++row) {
-      kernels<T>().tanh(y[row] + block.columns.begin, block.columns.size());
-    }
-  });
+  spread<T>(dense_threads(weights, x.rows), x.rows, weights.outputs(), weights.outputs() > x.rows,
+            [&](const Block& block) {
+              weights.forward(x.from(block.rows.begin), block.rows.size(), y.from(block.rows.begin), block.columns);
+              for (Index row = block.rows.begin; tanh && row < block.rows.end; ++row) {
+                kernels<T>().tanh(y[row] + block.columns.begin, block.columns.size());
+              }
+            });
 }
 
 template <class T>
@@ -32,15 +34,18 @@ struct DenseGradients {
 
 /// `tanh_output` is forward's y if it applied tanh, and absent otherwise.
 template <class T>
-void dense_backward(const Linear<T>& weights, Matrix<const T> x, Rows<const T> tanh_output, Rows<const T> dy, const DenseGradients<T>& d) {
+void dense_backward(const Linear<T>& weights, Matrix<const T> x, Rows<const T> tanh_output, Rows<const T> dy,
+                    const DenseGradients<T>& d) {
   const FlushDenormals flush;
   const Index outputs = weights.outputs(), threads = dense_threads(weights, x.rows);
   const Grid<T> dz(x.rows, tanh_output ? outputs : 0);
   if (tanh_output) {
-    each_row(x.rows, copy_work(outputs), [&](Index row) { kernels<T>().tanh_backward(dz[row], tanh_output[row], dy[row], outputs); });
+    each_row(x.rows, copy_work(outputs),
+             [&](Index row) { kernels<T>().tanh_backward(dz[row], tanh_output[row], dy[row], outputs); });
     dy = dz.from(0);
   }
-  weight_gradient<T>({dy, x.rows, outputs}, row_pointers(x).data(), contiguous(d.weight, outputs, x.columns), d.bias, d.accumulate, threads);
+  weight_gradient<T>({dy, x.rows, outputs}, row_pointers(x).data(), contiguous(d.weight, outputs, x.columns), d.bias,
+                     d.accumulate, threads);
   if (d.x) weights.backward(dy, {d.x, x.rows, x.columns}, threads);
 }
 

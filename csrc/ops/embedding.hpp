@@ -35,7 +35,8 @@ void embed_backward(Matrix<const Id> ids, Rows<const T> dy, Matrix<T> d_table) {
   });
 }
 
-/// Returns the distinct ids in order of first use, and writes each id's place among them. Negative ids stay as they are.
+/// Returns the distinct ids in order of first use, and writes each id's place among them. Negative ids stay as they
+/// are.
 inline std::vector<Id> distinct(std::span<const Id> ids, Id* places) {
   const std::size_t size = std::bit_ceil(2 * ids.size() + 2);
   const int shift = 64 - std::countr_zero(size);

@@ -26,16 +26,19 @@ double softmax_cross_entropy(Matrix<T> logits, const Id* targets, const T* weigh
 
 /// A NaN target is skipped. `quantiles` has one value a column, for Loss::kQuantile.
 template <class T>
-double pointwise_loss(Loss kind, Matrix<T> outputs, Rows<const T> targets, const T* quantiles, const T* weights, double scale) {
+double pointwise_loss(Loss kind, Matrix<T> outputs, Rows<const T> targets, const T* quantiles, const T* weights,
+                      double scale) {
   return sum_over_rows(outputs.rows, softmax_work(outputs.columns), [&](Index row) {
     const double weight = weights ? weights[row] : 1;
-    return weight * kernels<T>().pointwise_loss(kind, outputs[row], targets[row], quantiles, outputs.columns, static_cast<T>(weight * scale));
+    return weight * kernels<T>().pointwise_loss(kind, outputs[row], targets[row], quantiles, outputs.columns,
+                                                static_cast<T>(weight * scale));
   });
 }
 
 template <class T>
 void log_softmax(Matrix<T> logits) {
-  each_row(logits.rows, softmax_work(logits.columns), [&](Index row) { kernels<T>().log_softmax(logits[row], logits.columns); });
+  each_row(logits.rows, softmax_work(logits.columns),
+           [&](Index row) { kernels<T>().log_softmax(logits[row], logits.columns); });
 }
 
 }  // namespace pyrnn

@@ -18,7 +18,8 @@ void each_piece(std::span<const Trained<T>> parameters, Index part, Index parts,
   const Range own = part_of(total, part, parts);
   for (Index first = 0; const Trained<T>& p : parameters) {
     const Index size = p.rows ? 0 : p.count * p.width;
-    const Range range = p.rows ? part_of(p.count, part, parts) : Range{most(own.begin - first, 0), least(own.end - first, size)};
+    const Range range =
+        p.rows ? part_of(p.count, part, parts) : Range{most(own.begin - first, 0), least(own.end - first, size)};
     if (range.size() > 0) body(p, range);
     first += size;
   }
@@ -30,7 +31,6 @@ Update<T> make_update(const OptimizerSettings& s, Index step, double scale, bool
   const double square_correction = adam ? std::sqrt(1 - std::pow(s.square_decay, step)) : 1;
   double rate = s.learning_rate * square_correction;
   if (adam && !by_rows) rate /= 1 - std::pow(s.momentum, step);
-  if (!adam && by_rows) rate /= 1 - s.momentum;
   return {.rule = s.rule,
           .scale = static_cast<T>(scale),
           .keep = static_cast<T>(1 - s.learning_rate * s.weight_decay),
@@ -50,7 +50,8 @@ void update_rows(const Update<T>& update, Index step, const Trained<T>& p, Range
     Update<T> caught_up = update;
     caught_up.square_decay = std::pow(update.square_decay, gap);
     if (update.keep != 1) caught_up.keep = std::pow(update.keep, gap);
-    kernels<T>().update(caught_up, p.weights + at, p.gradient + i * p.width, nullptr, p.square ? p.square + at : nullptr, p.width);
+    kernels<T>().update(caught_up, p.weights + at, p.gradient + i * p.width, nullptr,
+                        p.square ? p.square + at : nullptr, p.width);
   }
 }
 
@@ -77,7 +78,8 @@ double optimizer_step(const OptimizerSettings& settings, Index step, std::span<c
   constexpr double kHeadroom = 1e4;  // momentum and RMS scaling can lengthen a step
   if (settings.learning_rate * std::max(norm * scale, 1.0) * kHeadroom > std::numeric_limits<T>::max()) return HUGE_VAL;
 
-  const Update<T> whole = make_update<T>(settings, step, scale, false), by_rows = make_update<T>(settings, step, scale, true);
+  const Update<T> whole = make_update<T>(settings, step, scale, false),
+                  by_rows = make_update<T>(settings, step, scale, true);
   parallel_for(parts, [&](Index part) {
     each_piece(parameters, part, parts, [&](const Trained<T>& p, Range range) {
       if (p.rows) return update_rows(by_rows, step, p, range);

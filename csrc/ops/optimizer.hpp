@@ -18,15 +18,15 @@ struct OptimizerSettings {
 
 /// One parameter, its gradient and its running averages.
 ///
-/// A table that is updated by rows (an embedding) has `last_step`. Such a row keeps no momentum: it takes at once the
-/// whole distance that momentum would have carried it, and its decays catch up on the steps that it sat out.
+/// A table that is updated by rows (an embedding) has `last_step`. Such a row keeps no momentum: under Adam it goes
+/// at once about as far as momentum would have carried it. Its decays catch up on the steps that it sat out.
 template <class T>
 struct Trained {
   T* weights = nullptr;
-  Index width = 1;               // of a row
-  const T* gradient = nullptr;   // `count` rows
+  Index width = 1;              // of a row
+  const T* gradient = nullptr;  // `count` rows
   Index count = 0;
-  const Id* rows = nullptr;      // which rows those are, each at most once; null for all in order
+  const Id* rows = nullptr;  // which rows those are, each at most once; null for all in order
   T *mean = nullptr, *square = nullptr;
   Index* last_step = nullptr;  // a value a row
 };

@@ -19,7 +19,8 @@ void pool(Matrix<const T> x, std::span<const Range> sequences, Rows<T> y, Rows<T
     if (rows.rows == 0) return;
     if (steps) {
       k.copy(y[i], rows[0], width);
-      for (Index step = 1; step < rows.rows; ++step) k.running_max(y[i], steps[i], rows[step], width, static_cast<T>(step));
+      for (Index step = 1; step < rows.rows; ++step)
+        k.running_max(y[i], steps[i], rows[step], width, static_cast<T>(step));
     } else {
       k.add_rows(y[i], rows);
       for (Index unit = 0; unit < width; ++unit) y[i][unit] /= static_cast<T>(rows.rows);

@@ -42,7 +42,8 @@ const InstructionSet& choose_instruction_set() {
     if (wanted.empty() || wanted == set->name) return *set;
     names += (names.empty() ? "" : ", ") + std::string(set->name);
   }
-  throw std::invalid_argument("PYRNN_ISA=" + wanted + " is not an instruction set that this CPU runs; use one of: " + names);
+  throw std::invalid_argument("PYRNN_ISA=" + wanted +
+                              " is not an instruction set that this CPU runs; use one of: " + names);
 }
 
 #ifdef __linux__
@@ -52,7 +53,8 @@ double cgroup_quota() {
   double cores = HUGE_VAL;
   const auto limit = [&](std::istream& quota_file, std::istream& period_file) {
     double quota = 0, period = 0;  // "max" and -1 mean no quota
-    if (quota_file >> quota && period_file >> period && quota > 0 && period > 0) cores = std::min(cores, quota / period);
+    if (quota_file >> quota && period_file >> period && quota > 0 && period > 0)
+      cores = std::min(cores, quota / period);
   };
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {  // id:controllers:path

@@ -92,7 +92,8 @@ PYRNN_INLINE void copy_few(T* to, const T* from, Index count) {
 /// Reads at most `count` elements; the other lanes are zero.
 template <class T>
 PYRNN_INLINE Vec<T> load(const T* from, Index count) {
-  if (count >= kLanes<T>) [[likely]] return load(from);
+  if (count >= kLanes<T>) [[likely]]
+    return load(from);
 #if defined(PYRNN_X86) && PYRNN_VECTOR_BYTES == 64
   if constexpr (sizeof(T) == 4) return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), from);
   else return _mm512_maskz_loadu_pd(static_cast<__mmask8>((1U << count) - 1), from);
@@ -110,7 +111,8 @@ PYRNN_INLINE Vec<T> load(const T* from, Index count) {
 /// Writes at most `count` elements.
 template <class T>
 PYRNN_INLINE void store(T* to, Vec<T> v, Index count) {
-  if (count >= kLanes<T>) [[likely]] return store(to, v);
+  if (count >= kLanes<T>) [[likely]]
+    return store(to, v);
 #if defined(PYRNN_X86) && PYRNN_VECTOR_BYTES == 64
   if constexpr (sizeof(T) == 4) _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << count) - 1), v);
   else _mm512_mask_storeu_pd(to, static_cast<__mmask8>((1U << count) - 1), v);

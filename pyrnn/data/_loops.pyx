@@ -1,1 +1,122 @@
-x = 1
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The loops over Python objects and ragged data that would be slow in Python."""
+
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.object cimport PyObject
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+from libcpp.vector cimport vector
+
+import numpy as np
+
+ctypedef fused Raw:
+    float
+    double
+    uint8_t
+
+ctypedef fused Real:
+    float
+    double
+
+
+def index_tokens(list samples):
+    """Returns the distinct tokens in order of first use, each token's place among them, and each sample's length."""
+    cdef dict places = {}
+    cdef list distinct = []
+    cdef vector[int32_t] ids
+    cdef PyObject* found
+    cdef Py_ssize_t i = 0, before
+    lengths = np.zeros(len(samples), np.int64)
+    cdef int64_t[::1] counts = lengths
+    for sample in tuple(samples):
+        before = ids.size()
+        for token in sample:
+            found = PyDict_GetItemWithError(places, token)
+            if found == NULL and isinstance(token, float) and token != token:
+                token = None  # no two NaNs are equal, so each would count as a new token
+                found = PyDict_GetItemWithError(places, token)
+            if found == NULL:
+                ids.push_back(len(distinct))
+                places[token] = len(distinct)
+                distinct.append(token)
+            else:
+                ids.push_back(<object>found)
+        counts[i] = ids.size() - before
+        i += 1
+    result = np.empty(ids.size(), np.int32)
+    cdef int32_t[::1] view = result
+    if ids.size():
+        memcpy(&view[0], ids.data(), ids.size() * sizeof(int32_t))
+    return distinct, result, lengths
+
+
+def restore_tokens(list tokens, const int32_t[::1] ids, const int64_t[::1] lengths):
+    """A list of tokens for each sample."""
+    cdef Py_ssize_t i, at, first = 0
+    cdef list samples = []
+    for at in range(ids.shape[0]):
+        if not 0 <= ids[at] < len(tokens):
+            raise IndexError(f"there is no token {ids[at]}")
+    for i in range(lengths.shape[0]):
+        if not 0 <= lengths[i] <= ids.shape[0] - first:
+            raise IndexError("the lengths run past the ids")
+        samples.append([tokens[ids[at]] for at in range(first, first + lengths[i])])
+        first += lengths[i]
+    return samples
+
+
+def take_ids(const int32_t[::1] ids, const int64_t[::1] ends, const int64_t[::1] rows, int64_t start, int64_t stop):
+    """Steps [start, stop) of the given rows, end to end, and how many each gave. Row r is ids[ends[r]:ends[r + 1]]."""
+    cdef Py_ssize_t i, total = 0
+    lengths = np.empty(rows.shape[0], np.int64)
+    cdef int64_t[::1] counts = lengths
+    for i in range(rows.shape[0]):
+        if not (start >= 0 and 0 <= rows[i] < ends.shape[0] - 1 and 0 <= ends[rows[i]] <= ends[rows[i] + 1] <= ids.shape[0]):
+            raise IndexError(f"there is no row {rows[i]}")
+        counts[i] = max(0, min(stop, ends[rows[i] + 1] - ends[rows[i]]) - start)
+        total += counts[i]
+    result = np.empty(total, np.int32)
+    cdef int32_t[::1] view = result
+    total = 0
+    for i in range(rows.shape[0]):
+        if counts[i]:
+            memcpy(&view[total], &ids[ends[rows[i]] + start], counts[i] * sizeof(int32_t))
+            total += counts[i]
+    return result, lengths
+
+
+def standardize(const Raw[:, ::1] raw, const double[::1] mean, const double[::1] factor, Real[:, ::1] out):
+    """out = (raw - mean) * factor, computed in float64."""
+    cdef Py_ssize_t row, i, width = raw.shape[1]
+    if out.shape[0] != raw.shape[0] or not out.shape[1] == mean.shape[0] == factor.shape[0] == width:
+        raise ValueError("the shapes differ")
+    with nogil:
+        for row in range(raw.shape[0]):
+            for i in range(width):
+                out[row, i] = <Real>((raw[row, i] - mean[i]) * factor[i])
+
+
+def moments(const Raw[:, ::1] raw):
+    """Each column's count, mean, sum of squared deviations, minimum and maximum, as five rows. NaN is left out."""
+    cdef Py_ssize_t row, i
+    cdef double x
+    result = np.zeros((5, raw.shape[1]))
+    result[3], result[4] = np.inf, -np.inf
+    cdef double[::1] count = result[0], mean = result[1], squares = result[2], low = result[3], high = result[4]
+    with nogil:
+        for row in range(raw.shape[0]):
+            for i in range(raw.shape[1]):
+                x = raw[row, i]
+                count[i] += 1.0 if x == x else 0.0
+                mean[i] += x if x == x else 0.0
+            for i in range(raw.shape[1]):
+                x = raw[row, i]
+                low[i] = x if x < low[i] else low[i]
+                high[i] = x if x > high[i] else high[i]
+        for i in range(raw.shape[1]):
+            mean[i] /= max(count[i], 1.0)
+        for row in range(raw.shape[0]):
+            for i in range(raw.shape[1]):
+                x = (raw[row, i] - mean[i]) * (raw[row, i] - mean[i])
+                squares[i] += x if x == x else 0.0
+    return result

@@ -53,7 +53,9 @@ class Form:
 
 
 def read_input(x: Any, lengths: Any, width: int, dtype: np.dtype[Any]) -> tuple[Array | tuple[Array, ...], Form]:
-    if isinstance(x, (list, tuple)) and (not x or any(real_array("x[0]", item).ndim != 1 or not len(item) for item in x[:1])):
+    if isinstance(x, (list, tuple)) and (
+        not x or any(real_array("x[0]", item).ndim != 1 or not len(item) for item in x[:1])
+    ):
         x = [real_array(f"x[{i}]", item) for i, item in enumerate(x)]
         form = Form(np.array([len(item) if item.ndim else 1 for item in x], np.int64), END_TO_END, listed=True)
     else:

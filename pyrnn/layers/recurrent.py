@@ -141,11 +141,15 @@ class Layer(Weighted):
         """The core's copy of the weights as they are now."""
         pack = self._pack
         if pack is None or (trainable and not pack.trainable):
-            pack = self._pack = kernels_for(self.dtype).Pack(self._architecture, tuple(self.weights.values()), trainable)
+            pack = self._pack = kernels_for(self.dtype).Pack(
+                self._architecture, tuple(self.weights.values()), trainable
+            )
         return pack
 
     def __repr__(self) -> str:
-        changed = [f"{n}={getattr(self, n)!r}" for n, default in self._defaults().items() if getattr(self, n) != default]
+        changed = [
+            f"{n}={getattr(self, n)!r}" for n, default in self._defaults().items() if getattr(self, n) != default
+        ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -174,7 +178,9 @@ class Layer(Weighted):
                     if name == "weight_hh":  # orthogonal, so that at first it neither shrinks nor grows a gradient
                         array = initializer.orthogonal(shape, shape[0] // hidden)
                     else:
-                        array = initializer.uniform(shape, hidden**-0.5) if len(shape) == 2 else initializer.zeros(shape)
+                        array = (
+                            initializer.uniform(shape, hidden**-0.5) if len(shape) == 2 else initializer.zeros(shape)
+                        )
                     if name == "bias_ih" and self.cell == "lstm":
                         array[hidden : 2 * hidden] = 1  # the forget gate starts open
                     weights[f"{name}_l{layer}{suffix}"] = array
@@ -193,7 +199,9 @@ class Layer(Weighted):
             array = np.require(checks.real_array(label, value), self.dtype, "CA")
             shape = (self.num_layers * self.directions, len(form.lengths), width)
             if array.shape != shape and not (form.single and array.shape == shape[::2]):
-                raise ValueError(f"{label} must have shape {shape} (layers * directions, batch, size), got {array.shape}")
+                raise ValueError(
+                    f"{label} must have shape {shape} (layers * directions, batch, size), got {array.shape}"
+                )
             return array.reshape(shape)
 
         if state is None:
@@ -204,7 +212,9 @@ class Layer(Weighted):
             return part(name, state, self.hidden_size), None
         if not isinstance(state, (tuple, list)) or len(state) != 2:
             raise TypeError(f"{name} of an LSTM must be a pair (h, c), got {type(state).__name__}")
-        return part(f"{name}'s h", state[0], self.proj_size or self.hidden_size), part(f"{name}'s c", state[1], self.hidden_size)
+        return part(f"{name}'s h", state[0], self.proj_size or self.hidden_size), part(
+            f"{name}'s c", state[1], self.hidden_size
+        )
 
 
 def _state(h: Array, c: Array | None, form: Form) -> State:

@@ -91,9 +91,10 @@ class Weighted:
         self.assign({name: array.copy() for name, array in arrays.items()})  # the source may be views of ourselves
 
     def assign(self, arrays: Mapping[str, Array]) -> None:
+        weights = self.weights
         try:
             for name, array in arrays.items():
-                self.weights[name][...] = array
+                weights[name][...] = array
         finally:
             self.weights_changed()
 

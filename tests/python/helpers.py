@@ -33,7 +33,10 @@ def random_layer(variant, inputs=4, hidden=5, seed=0, **options):
 
 def random_state(layer, batch, rng):
     passes = layer.num_layers * layer.directions
-    h, c = (rng.normal(size=(passes, batch, n)).astype(layer.dtype) for n in (layer.proj_size or layer.hidden_size, layer.hidden_size))
+    h, c = (
+        rng.normal(size=(passes, batch, n)).astype(layer.dtype)
+        for n in (layer.proj_size or layer.hidden_size, layer.hidden_size)
+    )
     return (h, c) if layer.cell == "lstm" else h
 
 
@@ -79,6 +82,8 @@ def finite_differences(loss, array, step=1e-6):
 def run_python(*arguments, timeout=300, **environment):
     """Runs Python in a process of its own, and returns what it printed."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | environment
-    done = subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True, timeout=timeout)
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True, timeout=timeout
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -8,7 +8,12 @@ def sigmoid(z):
 
 
 ACTIVATIONS = {"tanh": np.tanh, "relu": lambda z: np.maximum(z, 0), "sigmoid": sigmoid, "identity": lambda z: z}
-SLOPES = {"tanh": lambda s: 1 - s**2, "relu": lambda s: s > 0, "sigmoid": lambda s: s * (1 - s), "identity": np.ones_like}
+SLOPES = {
+    "tanh": lambda s: 1 - s**2,
+    "relu": lambda s: s > 0,
+    "sigmoid": lambda s: s * (1 - s),
+    "identity": np.ones_like,
+}
 
 
 def elman_step(layer, p, x, h, c):
@@ -33,7 +38,14 @@ def lstm_step(layer, p, x, h, c):
 
 
 STEPS = {"rnn": elman_step, "gru": gru_step, "lstm": lstm_step}
-NAMES = {"U": "weight_ih", "W": "weight_hh", "b_ih": "bias_ih", "b_hh": "bias_hh", "W_hr": "weight_hr", "peephole": "weight_peephole"}
+NAMES = {
+    "U": "weight_ih",
+    "W": "weight_hh",
+    "b_ih": "bias_ih",
+    "b_hh": "bias_hh",
+    "W_hr": "weight_hr",
+    "peephole": "weight_peephole",
+}
 
 
 def run(layer, x, h0, c0):

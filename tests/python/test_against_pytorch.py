@@ -17,7 +17,11 @@ def compare_one_case(seed):
     inputs, hidden = (int(rng.choice(SIZES)) for _ in range(2))
     batch, time = int(rng.choice([1, 2, 3, 5, 6, 7, 13, 37, 101])), int(rng.integers(1, 30))
     name = ["RNN", "GRU", "LSTM"][seed % 3]
-    options = {"num_layers": int(rng.integers(1, 4)), "bidirectional": bool(rng.integers(2)), "bias": bool(rng.integers(4))}
+    options = {
+        "num_layers": int(rng.integers(1, 4)),
+        "bidirectional": bool(rng.integers(2)),
+        "bias": bool(rng.integers(4)),
+    }
     if name == "LSTM" and hidden > 2 and seed % 4 == 0:
         options["proj_size"] = int(rng.integers(1, hidden))
     torch.manual_seed(seed)

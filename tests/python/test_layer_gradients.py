@@ -30,7 +30,9 @@ def test_elman_gradients_follow_the_bptt_equations(activation):
     rng = np.random.default_rng(1)
     layer = random_layer(activation, 3, 11, precision="float64")
     x, dy, p = rng.normal(size=(450, 3)), rng.normal(size=(450, 11)), layer.params
-    want = reference.elman_bptt(p["weight_ih_l0"], p["weight_hh_l0"], p["bias_ih_l0"] + p["bias_hh_l0"], activation, x, dy)
+    want = reference.elman_bptt(
+        p["weight_ih_l0"], p["weight_hh_l0"], p["bias_ih_l0"] + p["bias_hh_l0"], activation, x, dy
+    )
     got = layer.backward(layer.forward(x)[2], dy).params
     for name, gradient in zip(["weight_ih_l0", "weight_hh_l0", "bias_ih_l0"], want, strict=True):
         assert_close(got[name], gradient, 1e-12)

@@ -1,0 +1,192 @@
+"""Reads X and y, in any of the forms that users hold them, into `Tokens` or `Values`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from pyrnn.checks import real_array
+from pyrnn.data.containers import frame_values, is_frame, is_missing, plain
+from pyrnn.data.tokenizers import choose_tokenizer
+from pyrnn.data.tokens import Tokens
+from pyrnn.data.values import Values
+from pyrnn.native import Array
+
+Samples = list[Any] | Array
+
+
+@dataclass
+class Examples:
+    inputs: Tokens | Values
+    targets: Tokens | Values
+    weights: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def subset(self, rows: Array) -> Examples:
+        return Examples(
+            self.inputs.subset(rows), self.targets.subset(rows), None if self.weights is None else self.weights[rows]
+        )
+
+
+def detect_inputs(X: Any) -> str:
+    """Whether a set of sequences holds "tokens" or "values"."""
+    samples = plain("X", X)
+    integers = isinstance(samples, np.ndarray) and samples.ndim == 2 and samples.dtype.kind in "iu"
+    for i, sample in enumerate(samples if isinstance(samples, list) else ()):
+        if isinstance(sample, str):
+            return "tokens"
+        steps = sample.to_numpy() if is_frame(sample) and len(sample.columns) > 1 else _sequence("X", i, sample)
+        if isinstance(steps, np.ndarray):
+            if steps.size and (steps.ndim > 1 or steps.dtype.kind not in "iu"):
+                return "values"
+        elif other := [
+            s for s in steps if not (isinstance(s, Integral) and not isinstance(s, bool)) and not is_missing(s)
+        ]:
+            return "tokens" if isinstance(other[0], (str, bytes)) else "values"
+        integers = integers or len(steps) > 0
+    if integers:
+        raise ValueError(
+            "X holds sequences of single integers, which could be token ids or measurements; "
+            "say which with inputs='tokens' or inputs='values'"
+        )
+    return "values"
+
+
+def read_tokens(name: str, given: Any, tokenizer: str | None, written: bool = False) -> Tokens:
+    """A set of str, or of token lists. `written` marks text that a model will write. No `tokenizer` means no str."""
+    samples = _set_of_sequences(name, given)
+    kinds = set(map(type, samples))
+    texts = [issubclass(kind, str) for kind in kinds]
+    if not any(texts):
+        return Tokens.from_lists(
+            name, samples if kinds == {list} and isinstance(samples, list) else _token_lists(name, samples)
+        )
+    if not all(texts):
+        i = next(i for i, sample in enumerate(samples) if not isinstance(sample, str))
+        problem = "missing" if is_missing(samples[i]) else f"of type {type(samples[i]).__name__}"
+        raise ValueError(f"{name}[{i}] is {problem}, but other samples are str; make them all text, or all token lists")
+    if tokenizer is None:
+        raise ValueError(
+            f"{name} is a list of str, but the model was fitted on lists of tokens; split each text as the training "
+            "data was split, and for one sample write [tokens]"
+        )
+    tokenizer = choose_tokenizer(list(samples)) if tokenizer == "auto" else tokenizer
+    return Tokens.from_texts(name, list(samples), "spaced words" if written and tokenizer == "words" else tokenizer)
+
+
+def read_values(name: str, given: Any, columns: list[str] | None = None) -> Values:
+    """A set of sequences of numbers. Data frames are matched to `columns` by name."""
+    if is_frame(given) and isinstance(plain(name, given.head(1)), np.ndarray):  # a row a sequence
+        samples: Samples
+        samples, columns = frame_values(name, given, columns)
+    else:
+        samples, columns = _set_of_sequences(name, given), columns
+    if isinstance(samples, np.ndarray):
+        values = Values(samples, np.full(len(samples), samples.shape[1]), samples.shape[2:], name, columns)
+    else:
+        arrays = []
+        for i, sample in enumerate(samples):
+            if type(sample) is not np.ndarray or sample.dtype.kind != "f" or not sample.ndim:
+                sample, columns = (
+                    frame_values(f"{name}[{i}]", sample, columns)
+                    if is_frame(sample)
+                    else (_numbers(name, i, sample), columns)
+                )
+            arrays.append(sample)
+        shape = next((array.shape[1:] for array in arrays if len(array)), ())
+        for i, array in enumerate(arrays):
+            if array.shape[1:] != shape:
+                if len(array) and {array.shape[1:], shape} != {(), (1,)}:
+                    raise ValueError(
+                        f"the steps of {name}[{i}] have shape {array.shape[1:]}, but earlier samples' have {shape}"
+                    )
+                arrays[i] = array.reshape(len(array), *shape)
+        values = Values(arrays, np.fromiter(map(len, arrays), np.int64, len(arrays)), shape, name, columns)
+    return _with_features(values)
+
+
+def read_vectors(name: str, given: Any, columns: list[str] | None = None) -> Values:
+    """A number, vector or image for each sample."""
+    if is_frame(given):
+        array, columns = frame_values(name, given, columns)
+    else:
+        array = real_array(name, _without_gaps(plain(name, given)))
+    return _with_features(Values(array[:, None], np.ones(len(array), np.int64), array.shape[1:], name, columns))
+
+
+def read_labels(name: str, given: Any) -> Tokens:
+    """A label for each sample."""
+    labels = plain(name, given)
+    if isinstance(labels, np.ndarray):
+        if labels.shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"{name} must have one label a sample, got shape {labels.shape}; for several pass task='multilabel' or "
+                "task='regression', and for a label a step use ManyToMany"
+            )
+        labels = labels.ravel().tolist()
+    tokens = (
+        Tokens.from_lists(name, [labels])
+        if set(map(type, labels)) <= {str, int, bool}
+        else Tokens.from_lists(name, [[x] for x in labels])
+    )
+    return Tokens(tokens.ids, np.ones(len(labels), np.int64), tokens.types, name).complete("label")
+
+
+def read_weights(given: Any, count: int) -> Array | None:
+    if given is None:
+        return None
+    weights = real_array("sample_weight", plain("sample_weight", given)).astype(float)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight must have one value for each of the {count} samples, got shape {weights.shape}"
+        )
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise ValueError("sample_weight must be finite and not negative, and some must be above 0")
+    return weights
+
+
+def _set_of_sequences(name: str, given: Any) -> Samples:
+    samples = plain(name, given)
+    if isinstance(samples, np.ndarray) and samples.ndim == 1:
+        if len(samples):
+            raise ValueError(
+                f"{name} must be a set of sequences, got {len(samples)} single numbers; for one sample write [sample]"
+            )
+        return []
+    return samples
+
+
+def _sequence(name: str, i: int, sample: Any) -> Samples:
+    if is_missing(sample):
+        raise ValueError(f"{name}[{i}] is missing (None or NaN); fill it in or drop it")
+    if np.isscalar(sample):
+        raise TypeError(f"{name}[{i}] must be a sequence, got {sample!r:.40}; for one sample write [sample]")
+    return plain(f"{name}[{i}]", sample)
+
+
+def _token_lists(name: str, samples: Samples) -> list[list[Any]]:
+    lists = [_sequence(name, i, sample) for i, sample in enumerate(samples)]
+    return [s if isinstance(s, list) else (s[:, 0] if s.shape[1:] == (1,) else s).tolist() for s in lists]
+
+
+def _numbers(name: str, i: int, sample: Any) -> Array:
+    return real_array(f"{name}[{i}]", _without_gaps(_sequence(name, i, sample)))
+
+
+def _without_gaps(items: Samples) -> Samples:
+    """Turns None and pandas' NA into NaN, or into a row of NaN among rows."""
+    if isinstance(items, np.ndarray) or not any(map(is_missing, items)):
+        return items
+    gap = np.full(np.shape(next((item for item in items if not is_missing(item)), 0)), np.nan)
+    return [gap if is_missing(item) else item for item in items]
+
+
+def _with_features(values: Values) -> Values:
+    if values.width == 0:
+        raise ValueError(f"{values.name} has no features: its steps have shape {values.shape}")
+    return values

@@ -1,0 +1,112 @@
+"""Sequences of tokens or labels, and the vocabulary that numbers them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from pyrnn.data import _loops
+from pyrnn.data.batches import Batch, Ids, locate
+from pyrnn.data.containers import is_missing
+from pyrnn.data.tokenizers import SPLITTERS
+from pyrnn.native import Array, core
+
+UNKNOWN, BOUNDARY, RESERVED = 0, 1, 2  # the boundary both starts and ends a sequence. Neither has a spelling.
+
+
+@dataclass
+class Tokens(Ids):
+    """Sequences as places in `types`, the distinct tokens, so that work on a token is done once."""
+
+    types: list[Any]  # each a str, int or bool, or None for a missing one
+    name: str  # of the argument, for messages
+    tokenizer: str | None = None  # if the samples were str
+
+    @classmethod
+    def from_texts(cls, name: str, texts: list[str], tokenizer: str) -> Tokens:
+        if tokenizer != "chars":
+            return replace(cls.from_lists(name, list(map(SPLITTERS[tokenizer], texts))), tokenizer=tokenizer)
+        points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32, copy=False)
+        found, ids = core.distinct(points)
+        return cls(
+            ids, np.fromiter(map(len, texts), np.int64, len(texts)), list(map(chr, found.tolist())), name, "chars"
+        )
+
+    @classmethod
+    def from_lists(cls, name: str, samples: list[Any]) -> Tokens:
+        try:
+            types, ids, lengths = _loops.index_tokens(samples)
+        except TypeError as error:
+            raise TypeError(f"each token or label of {name} must be one str, int or bool: {error}") from None
+        tokens = cls(ids, lengths, types, name)
+        if not set(map(type, types)) <= {str, int, bool}:
+            tokens.types = [tokens._plain_type(place) for place in range(len(types))]
+        return tokens
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def subset(self, rows: Array) -> Tokens:
+        ids, lengths = self.take(Batch(rows))
+        used, places = core.distinct(ids)
+        return replace(self, ids=places, lengths=lengths, types=[self.types[place] for place in used.tolist()])
+
+    def counts(self) -> Array:
+        return np.bincount(self.ids, minlength=len(self.types))
+
+    def where(self, place: int) -> str:
+        """Names the first use of a type."""
+        return locate(self.name, self.lengths, int(np.argmax(self.ids == place)))
+
+    def complete(self, what: str) -> Tokens:
+        if None in self.types:
+            raise ValueError(
+                f"{self.where(self.types.index(None))} is a missing {what} (None or NaN); fill it in or drop it"
+            )
+        return self
+
+    def _plain_type(self, place: int) -> Any:
+        value = self.types[place]
+        if is_missing(value):
+            return None
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, float):  # whole numbers turn into floats beside a NaN
+            if not value.is_integer():
+                raise ValueError(
+                    f"{self.where(place)} is {value}, which looks continuous, where a token or label is due; "
+                    "to predict numbers pass task='regression', and to read them inputs='values'"
+                )
+            return int(value)
+        if not isinstance(value, (str, int)):
+            raise TypeError(f"{self.where(place)} must be a str, int or bool, got {type(value).__name__}")
+        return value if isinstance(value, bool) else str.__str__(value) if isinstance(value, str) else int(value)
+
+
+@dataclass
+class Vocabulary:
+    """Numbers tokens from RESERVED up, the most frequent first."""
+
+    tokens: list[Any]
+
+    @classmethod
+    def learn(cls, types: list[Any], counts: Array, limit: int | None, fewest: int = 1) -> Vocabulary:
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)][:limit]
+        return cls([types[place] for place in order.tolist()])
+
+    def __len__(self) -> int:
+        return RESERVED + len(self.tokens)
+
+    @cached_property
+    def _ids(self) -> dict[Any, int]:
+        return {token: i for i, token in enumerate(self.tokens, RESERVED)}
+
+    def ids_of(self, types: Iterable[Any]) -> Array:
+        return np.fromiter(map(self._ids.get, types, repeat(UNKNOWN)), np.int32)
+
+    def restore(self, sequences: Ids) -> list[list[Any]]:
+        return _loops.restore_tokens(self.tokens, sequences.ids - np.int32(RESERVED), sequences.lengths)

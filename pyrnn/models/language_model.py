@@ -1,0 +1,164 @@
+"""A model of text: it predicts each token from those before it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.data.batches import Batch, Dataset, Ids
+from pyrnn.data.lexicon import Lexicon, TokenColumn
+from pyrnn.data.reading import read_tokens
+from pyrnn.data.tokens import BOUNDARY, Tokens
+from pyrnn.layers.forms import split
+from pyrnn.models.model import Callbacks, Model
+from pyrnn.native import Array
+from pyrnn.network import search
+from pyrnn.network.base import Network, Options
+from pyrnn.network.heads import Words
+from pyrnn.network.parts import State
+from pyrnn.network.writers import Continuer
+from pyrnn.training.holdout import hold_out
+from pyrnn.training.recipe import Recipe
+
+SHORTEST_LANE = 256  # tokens
+
+
+@dataclass
+class Texts:
+    tokens: Tokens
+    ends: bool  # each text of a list has an end; one long text has none
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LanguageModel(Model):
+    """Learns to continue text, by truncated BPTT. docs/api.md lists the options.
+
+    Its data is one str, or a list of str or of token lists. Each text of a list starts from a fresh state and has an end.
+    """
+
+    hidden_size: int = 256
+    embedding_size: int = 64
+    bidirectional: bool = False
+    tokenizer: str = "chars"
+    max_vocabulary: int | None = None
+    bptt: int | None = 100
+    learning_rate: float = 6e-3
+    weight_decay: float = 0.1
+
+    _wiring = Continuer
+    _recipe = Recipe(epochs=10, fewest_updates=400, most_updates=10_000, beta2=0.99, warmup=0.02)
+
+    def fit(
+        self, text: Any, y: None = None, *, validation_data: Any = None, callbacks: Callbacks = ()
+    ) -> LanguageModel:
+        """Learn from scratch, and return the model. `validation_data` is more text."""
+        return self._fit((text, y), None if validation_data is None else (validation_data, None), callbacks)
+
+    def partial_fit(self, text: Any, y: None = None) -> LanguageModel:
+        """One more pass, at a constant rate. The first call fixes the vocabulary."""
+        return self._partial_fit((text, y))
+
+    def loss_and_gradients(self, text: Any, y: None = None) -> tuple[float, dict[str, Array]]:
+        """The mean loss a token and its gradients, truncated at `bptt` as in training, without dropout."""
+        return self._loss_and_gradients((text, y))
+
+    def perplexity(self, text: Any) -> float:
+        """exp of the mean loss a token, in one pass with carried state."""
+        return math.exp(min(-self.score(text), 700))
+
+    def score(self, text: Any, y: None = None) -> float:
+        """The mean log-probability of a token. Higher is better."""
+        return -float(self._fitted.mean_loss(self._dataset(text)))
+
+    def transform(self, text: Any) -> Any:
+        """The hidden features after each token: one (T, H) array, or a list of them for a list of texts."""
+        network = self._fitted
+        tokens = self._read((text, None), network.options, network).tokens
+        ids = np.insert(network.head.vocabulary.ids_of(tokens.types)[tokens.ids], tokens.ends[:-1], BOUNDARY)
+        column = _input_column(ids, tokens.lengths + 1, network)
+        features = [rows[1:] for rows in split(network.apply(column, None), column.lengths)]
+        return features[0] if isinstance(text, str) else features
+
+    def generate(
+        self,
+        prompt: Any = "",
+        max_length: int = 200,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        random_state: Any = None,
+    ) -> Any:
+        """Up to `max_length` tokens that continue `prompt`, a str or a list of tokens. Temperature 0 is greedy."""
+        network, sampler = self._fitted, search.Sampler.checked(temperature, top_k, top_p, random_state)
+        limit, head = checks.integer("max_length", max_length, 0), network.head
+        tokens = read_tokens("prompt", [prompt if len(prompt) else []], head.tokenizer).complete("token")
+        ids = np.insert(head.vocabulary.ids_of(tokens.types)[tokens.ids], 0, BOUNDARY)
+        state = network.read(ids[:-1], np.array([len(ids) - 1]), State())
+        written = search.write_tokens(network.step, state, np.array([limit]), sampler, ids[-1], head.ends)
+        (continuation,) = head.vocabulary.restore(Ids(written.values, written.lengths))
+        if head.tokenizer is None:
+            return continuation
+        return "".join(continuation) if len(prompt) else head.restore(written.values, written.lengths)[0]
+
+    def _dataset(self, text: Any) -> Dataset:
+        network = self._fitted
+        return self._encode(self._read((text, None), network.options, network), network, "exact")
+
+    def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Texts:
+        text, y = data
+        if y is not None:
+            raise ValueError("a LanguageModel takes no y: its targets are the text's own next tokens")
+        if options.bidirectional:
+            raise ValueError("a LanguageModel cannot be bidirectional: it would see the token that it must predict")
+        tokenizer = network.head.tokenizer if network and isinstance(network.head, Words) else options.tokenizer
+        single = isinstance(text, str)
+        tokens = read_tokens("text", [text] if single else text, tokenizer, written=True).complete("token")
+        if not len(tokens.ids):
+            raise ValueError("text is empty")
+        # A model that has never seen an end is not asked to predict one.
+        return Texts(tokens, not single and (network is None or getattr(network.head, "ends", True)))
+
+    def _split(self, examples: Texts, options: Options, rng: np.random.Generator) -> tuple[Texts, Texts]:
+        tokens = examples.tokens
+        if len(tokens) > 1:
+            kept, aside = hold_out(len(tokens), options.validation_fraction, None, rng)
+        else:  # the end of the one text
+            last = max(1, round(options.validation_fraction * len(tokens.ids)))
+            if last >= len(tokens.ids):
+                raise ValueError("the text is too short to set a part aside; drop validation_fraction")
+            tokens, kept, aside = (
+                replace(tokens, lengths=np.array([len(tokens.ids) - last, last])),
+                np.array([0]),
+                np.array([1]),
+            )
+        return Texts(tokens.subset(kept), examples.ends), Texts(tokens.subset(aside), examples.ends)
+
+    def _learn(self, examples: Texts, options: Options, classes: Any) -> tuple[Lexicon, Words]:
+        lexicon = Lexicon.learn(examples.tokens, "auto", False, options.max_vocabulary)
+        return lexicon, Words(lexicon.words, lexicon.tokenizer, examples.ends)
+
+    def _encode(self, examples: Texts, network: Network, purpose: str) -> Dataset:
+        ended = network.head.column(examples.tokens, network.dtype)
+        targets, lengths = ended.take(Batch(np.arange(len(ended.lengths))))
+        previous = np.roll(targets, 1)  # so each text starts with the boundary that ended the one before
+        if not examples.ends:
+            previous, targets, lengths = previous[targets != BOUNDARY], targets[targets != BOUNDARY], lengths - 1
+        if purpose == "training":
+            lengths = _lanes(lengths, network.options.batch_size)
+        inputs = _input_column(previous, lengths, network)
+        return Dataset(inputs.for_training(0.0) if purpose == "training" else inputs, Ids(targets, lengths))
+
+
+def _input_column(ids: Array, lengths: Array, network: Network) -> TokenColumn:
+    return TokenColumn(ids, lengths, np.arange(network.head.size, dtype=np.int32)[:, None])
+
+
+def _lanes(lengths: Array, batch_size: int) -> Array:
+    """Cuts texts that are too long to share a batch with others into lanes, which train side by side."""
+    pieces = np.maximum(np.minimum(lengths * batch_size // lengths.sum(), lengths // SHORTEST_LANE), 1)
+    size, extra = (np.repeat(part, pieces) for part in np.divmod(lengths, pieces))
+    return np.asarray(size + (np.arange(len(size)) - np.repeat(np.cumsum(pieces) - pieces, pieces) < extra))

@@ -1,0 +1,24 @@
+"""Opens a saved model of any class."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyrnn import storage
+from pyrnn.models.generating import OneToMany, Seq2Seq
+from pyrnn.models.labelling import ManyToMany, ManyToOne
+from pyrnn.models.language_model import LanguageModel
+from pyrnn.models.model import Model
+
+CLASSES: dict[str, type[Model]] = {
+    kind.__name__: kind for kind in (ManyToOne, ManyToMany, Seq2Seq, OneToMany, LanguageModel)
+}
+
+
+def load(path: storage.PathLike) -> Any:
+    """The model that `save` wrote. A damaged, foreign or newer file raises ValueError."""
+    description, arrays = storage.read(path)
+    try:
+        return CLASSES[description["class"]]._from_description(description, arrays)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} does not describe a valid model: {type(error).__name__}: {error}") from None

@@ -1,0 +1,212 @@
+"""What every model does: check its options, build a network, train it, and save it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from pyrnn import checks, storage
+from pyrnn.data.batches import Dataset, windows
+from pyrnn.data.lexicon import Lexicon
+from pyrnn.data.values import Scaler
+from pyrnn.layers.weights import Blank, Initializer
+from pyrnn.models.estimator import Estimator, NotFittedError
+from pyrnn.models.options import checked_options
+from pyrnn.native import FLOAT_TYPES, Array
+from pyrnn.network.base import Network, Options
+from pyrnn.network.heads import HEADS, Head
+from pyrnn.network.parts import Run
+from pyrnn.training.history import History
+from pyrnn.training.loop import Training
+from pyrnn.training.recipe import Recipe
+
+ModelT = TypeVar("ModelT", bound="Model")
+Callbacks = Iterable[Callable[[Any, dict[str, float]], object]]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Model(Estimator):
+    """A subclass says how its data is read (`_read`), split (`_split`), learned from (`_learn`) and encoded (`_encode`)."""
+
+    cell: str = "lstm"
+    activation: str = "tanh"
+    hidden_size: int = 128
+    num_layers: int = 1
+    precision: str = "float32"
+    dropout: float = 0.1
+    recurrent_dropout: float = 0.0
+    epochs: int | str = "auto"
+    max_time: float | None = None
+    validation_fraction: float | None = None
+    optimizer: str = "adam"
+    learning_rate: float = 3e-3
+    schedule: str = "linear"
+    weight_decay: float = 0.0
+    clip_norm: float | None = 1.0
+    batch_size: int = 32
+    random_state: Any = None
+    verbose: bool = False
+
+    _wiring: ClassVar[type[Network]]
+    _recipe: ClassVar[Recipe]
+
+    def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Any:
+        """The caller's data, checked. A fitted `network` says how it must look."""
+        raise NotImplementedError
+
+    def _split(self, examples: Any, options: Options, rng: np.random.Generator) -> tuple[Any, Any]:
+        """The parts for training and for validation."""
+        raise NotImplementedError
+
+    def _learn(self, examples: Any, options: Options, classes: Any) -> tuple[Lexicon | Scaler, Head]:
+        """Vocabularies, classes and scaling. It may settle options that were left to the data."""
+        raise NotImplementedError
+
+    def _encode(self, examples: Any, network: Network, purpose: str) -> Dataset:
+        """`purpose` is "training", "validation" or "exact"."""
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_network" in vars(self)
+
+    @property
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._network
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the weights."""
+        return dict(self._fitted.state_dict())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replace the weights of a fitted model. Names and shapes must match exactly, or nothing changes."""
+        self._fitted.load_state_dict(state)
+
+    def with_precision(self: ModelT, precision: str) -> ModelT:
+        """A converted copy."""
+        description = self._describe()
+        for key in ("params", "options"):
+            description[key]["precision"] = precision
+        return self._from_description(description, self._fitted.weights)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write one safetensors file, atomically. `pyrnn.load` opens it."""
+        storage.write(path, self._describe(), self._fitted.weights)
+
+    def _fit(
+        self: ModelT, data: tuple[Any, ...], validation_data: tuple[Any, ...] | None, callbacks: Callbacks
+    ) -> ModelT:
+        started, options = time.monotonic(), checked_options(self.get_params())
+        listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
+        rng = checks.generator(self.random_state)
+        examples, held_out = self._read(data, options, None), None
+        if options.validation_fraction and validation_data is None:
+            examples, held_out = self._split(examples, options, rng)
+        network = self._build(examples, options, rng)
+        training_set = self._encode(examples, network, "training")
+        if validation_data is not None:
+            held_out = self._read(validation_data, options, network)
+        validation_set = None if held_out is None else self._encode(held_out, network, "validation")
+        optimizer = self._recipe.optimizer(network, options)
+        training = Training(
+            network, options, self._recipe, optimizer, training_set, validation_set, int(rng.integers(2**63))
+        )
+        self._adopt(network, History())  # only now, so that a refused fit leaves the model as it was
+        training.train(type(self).__name__, self.history_, listeners, started)
+        return self
+
+    def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
+        started, options = time.monotonic(), checked_options(self.get_params() | {"epochs": 1, "schedule": "constant"})
+        rng, known = checks.generator(self.random_state), vars(self).get("_network")
+        examples = self._read(data, known.options if known else options, known)
+        network = known or self._build(examples, checked_options(self.get_params()), rng, classes)
+        training_set = self._encode(examples, network, "training")
+        if known is None:
+            self._adopt(network, History())
+        settings = options.optimizer, options.weight_decay, options.clip_norm
+        if self._continuing is None or self._continuing[0] != settings:
+            self._continuing = settings, self._recipe.optimizer(network, options)
+        seed = int(rng.integers(2**63)) + self.history_.epochs
+        training = Training(network, options, self._recipe, self._continuing[1], training_set, None, seed)
+        training.train(type(self).__name__, self.history_, [], started)
+        return self
+
+    def _loss_and_gradients(self, data: tuple[Any, ...]) -> tuple[float, dict[str, Array]]:
+        network = self._fitted
+        dataset = self._encode(self._read(data, network.options, network), network, "exact")
+        sums = {name: np.zeros(weights.shape) for name, weights in network.weights.items()}
+        total, targets, run = 0.0, 0, Run(record=True)
+        for batch in network.batches(dataset.inputs.lengths):
+            if batch.start:
+                continue  # a sequence is cut where training cuts it, not where evaluation does
+            for window in windows(batch.rows, dataset.targets.lengths, getattr(network.options, "bptt", None)):
+                run.gradients.clear()
+                loss = network.loss(dataset, window, run)
+                total, targets = total + loss.total, targets + loss.targets
+                for array, gradient in zip(sums.values(), network.gradients(run), strict=True):
+                    rows, values = gradient if isinstance(gradient, tuple) else (..., gradient)
+                    array[rows] += values * float(loss.targets)
+        if not targets:
+            raise ValueError("there is no target to take a loss on")
+        return total / targets, {name: (array / targets).astype(network.dtype) for name, array in sums.items()}
+
+    def _build(self, examples: Any, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
+        inputs, head = self._learn(examples, options, classes)
+        return self._wiring(options, inputs, head, Initializer(rng, FLOAT_TYPES[options.precision]))
+
+    def _adopt(self, network: Network, history: History) -> None:
+        self._network, self.history_ = network, history
+        self._continuing: Any = None  # partial_fit's optimiser, and the options that it was made with
+
+    def _describe(self) -> dict[str, Any]:
+        network = self._fitted
+        inputs = network.inputs
+        return {
+            "class": next(kind.__name__ for kind in type(self).__mro__ if kind.__module__.startswith("pyrnn.")),
+            "params": _plain_options(checked_options(self.get_params())),
+            "options": _plain_options(network.options),  # as fit settled them; set_params may have changed the others
+            "inputs": {"lexicon": inputs.describe()} if isinstance(inputs, Lexicon) else {"scaler": asdict(inputs)},
+            "head": {"kind": network.head.kind, **network.head.describe()},
+            "history": dict(self.history_),
+        }
+
+    @classmethod
+    def _from_description(cls: type[ModelT], description: dict[str, Any], weights: dict[str, Array]) -> ModelT:
+        model = cls(**vars(_restored_options(description["params"])))
+        options, inputs, head = (
+            _restored_options(description["options"]),
+            description["inputs"],
+            dict(description["head"]),
+        )
+        network = cls._wiring(
+            options,
+            Lexicon.from_description(**inputs["lexicon"]) if "lexicon" in inputs else Scaler(**inputs["scaler"]),
+            HEADS[head.pop("kind")].from_description(**head),
+            Blank(FLOAT_TYPES[options.precision], budget=sum(array.size for array in weights.values())),
+        )
+        network.load_state_dict(weights)
+        model._adopt(network, History({name: list(values) for name, values in description["history"].items()}))
+        return model
+
+
+def _checked_callbacks(callbacks: Any) -> list[Any]:
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks] * (callbacks is not None)
+    if not all(map(callable, listed)):
+        raise TypeError(f"callbacks must be functions of (model, record), got {callbacks!r}")
+    return listed
+
+
+def _plain_options(options: Options) -> dict[str, Any]:
+    """JSON's keys are text, so a dict goes as pairs."""
+    return {name: list(value.items()) if isinstance(value, dict) else value for name, value in vars(options).items()}
+
+
+def _restored_options(plain: dict[str, Any]) -> Options:
+    weights = plain.get("class_weight")
+    return checked_options(plain | {"class_weight": dict(weights)} if isinstance(weights, list) else plain)

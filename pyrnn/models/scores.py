@@ -1,0 +1,36 @@
+"""Accuracy and R², with a weight a sample."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyrnn.data.batches import Batch
+from pyrnn.data.reading import Examples
+from pyrnn.native import Array
+
+
+def all_targets(examples: Examples) -> Array:
+    return examples.targets.take(Batch(np.arange(len(examples))))[0]
+
+
+def step_weights(examples: Examples) -> Array:
+    return np.repeat(np.ones(len(examples)) if examples.weights is None else examples.weights, examples.targets.lengths)
+
+
+def accuracy(right: Array, weights: Array) -> float:
+    if not weights.any():
+        raise ValueError("y has no targets to score")
+    return float(np.average(right, weights=weights))
+
+
+def r_squared(predicted: Array, examples: Examples) -> float:
+    """The mean over the outputs, as in scikit-learn. Missing targets are left out."""
+    true = all_targets(examples).astype(float)
+    weights = step_weights(examples)[:, None] * ~np.isnan(true)
+    used = weights.any(axis=0)
+    if not used.any():
+        raise ValueError("y has no targets to score")
+    true, predicted, weights = np.nan_to_num(true[:, used]), predicted.reshape(true.shape)[:, used], weights[:, used]
+    error = (weights * (true - predicted) ** 2).sum(axis=0)
+    spread = (weights * (true - np.average(true, axis=0, weights=weights)) ** 2).sum(axis=0)
+    return float(np.mean(1 - np.divide(error, spread, out=(error > 0).astype(float), where=spread > 0)))

@@ -1,0 +1,263 @@
+"""Heads: f2 and E. A head owns what is learned about y, its encoding, its loss and its decoding."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.data import _loops
+from pyrnn.data.batches import Column, Ids, locate
+from pyrnn.data.tokenizers import join
+from pyrnn.data.tokens import BOUNDARY, Tokens, Vocabulary
+from pyrnn.data.values import Scaler, Values
+from pyrnn.layers.forms import split
+from pyrnn.native import Array, core, kernels_for
+
+SKIP = -1  # the id of a missing target
+
+
+@dataclass
+class Head:
+    kind: ClassVar[str]  # its name in saved models
+    # For a model that writes: the shortest and longest training target, and the mean steps written for each step read.
+    extent: list[float] | None = field(default=None, kw_only=True)
+
+    @property
+    def size(self) -> int:
+        """The number of outputs."""
+        raise NotImplementedError
+
+    def column(self, targets: Any, dtype: np.dtype[Any]) -> Column:
+        raise NotImplementedError
+
+    def count(self, targets: Array) -> int:
+        """How many targets are real, not missing."""
+        return int(np.count_nonzero(targets >= 0 if targets.ndim == 1 else targets == targets))
+
+    def loss(self, outputs: Array, targets: Array, weights: Array | None, scale: float) -> float:
+        """Returns E, and replaces `outputs` by `scale` times its gradient. This one is softmax cross-entropy."""
+        return kernels_for(outputs.dtype).softmax_cross_entropy(outputs, targets, weights, scale)
+
+    def decide(self, outputs: Array) -> Array:
+        """The prediction for each row of outputs, in a compact form that `restore` takes."""
+        return outputs.argmax(axis=1).astype(np.int32)
+
+    def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
+        """Predictions in the caller's terms: an array with a row each, or with `lengths`, a list of sequences."""
+        raise NotImplementedError
+
+    def probabilities(self, outputs: Array) -> Array:
+        kernels_for(outputs.dtype).log_softmax(outputs)
+        probabilities = np.exp(outputs, dtype=float)
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def describe(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_description(cls, **fields: Any) -> Head:
+        return cls(**fields)
+
+
+@dataclass
+class Classes(Head):
+    """One of several labels."""
+
+    kind = "classes"
+    labels: list[Any]
+    class_weights: list[float] | None = None
+    tokenizer: str | None = None  # if each sample's labels came as one str
+
+    @classmethod
+    def learn(cls, targets: Tokens, class_weight: Any = None, labels: list[Any] | None = None) -> Classes:
+        head = cls(sorted_labels(targets.types if labels is None else labels), None, targets.tokenizer)
+        if class_weight == "balanced":
+            ids = head.column(targets).ids
+            counts = np.bincount(ids[ids != SKIP], minlength=head.size)
+            head.class_weights = (counts.sum() / head.size / np.maximum(counts, 1)).tolist()
+        elif isinstance(class_weight, Mapping):
+            if strangers := [label for label in class_weight if label not in head.labels]:
+                raise ValueError(f"class_weight names {strangers}, but the classes are {head.labels}")
+            head.class_weights = [
+                checks.number("a class's weight", class_weight.get(label, 1)) for label in head.labels
+            ]
+        return head
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def classes(self) -> Array:
+        return label_array(self.labels)
+
+    def places(self, targets: Tokens, unseen: int | None) -> Array:
+        """Each target's class. A label that fit never saw gets `unseen`, or is an error."""
+        known = {None: SKIP} | {label: i for i, label in enumerate(self.labels)}
+        places = [known.get(label, unseen) for label in targets.types]
+        if None in places:
+            place = places.index(None)
+            raise ValueError(
+                f"{targets.where(place)} is {targets.types[place]!r}, which is not one of the classes {self.labels!r:.300}"
+            )
+        return np.array(places, np.int32)[targets.ids]
+
+    def column(self, targets: Tokens, dtype: Any = None) -> Ids:
+        return Ids(self.places(targets, None), targets.lengths)
+
+    def loss(self, outputs: Array, targets: Array, weights: Array | None, scale: float) -> float:
+        if self.class_weights is not None:
+            by_class = np.array(self.class_weights, outputs.dtype)[targets]
+            weights = by_class if weights is None else by_class * weights
+        return super().loss(outputs, targets, weights, scale)
+
+    def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
+        if lengths is None:
+            return self.classes[decisions]
+        lists = _loops.restore_tokens(self.labels, decisions, lengths)
+        return lists if self.tokenizer is None else [join(labels, self.tokenizer) for labels in lists]
+
+
+@dataclass
+class Flags(Head):
+    """Any number of labels at once, each with a sigmoid of its own."""
+
+    kind = "flags"
+    labels: list[Any]
+    listed: bool  # y gave each sample's labels, not a row of 0 and 1
+    columns: list[str] | None = None
+
+    @classmethod
+    def learn(cls, targets: Tokens | Values, labels: list[Any] | None = None) -> Flags:
+        if isinstance(targets, Tokens):
+            return cls(sorted_labels(targets.types if labels is None else labels), True)
+        named = targets.columns if targets.columns and len(targets.columns) == targets.width else None
+        return cls(list(named or range(targets.width)), False, targets.columns)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def classes(self) -> Array:
+        return label_array(self.labels)
+
+    def column(self, targets: Tokens | Values, dtype: np.dtype[Any]) -> Column:
+        if isinstance(targets, Tokens):
+            flags = np.zeros((len(targets), 1, self.size), np.uint8)
+            flags[
+                np.repeat(np.arange(len(targets)), targets.lengths), 0, Classes(self.labels).places(targets, None)
+            ] = 1
+            targets = Values(flags, np.ones(len(flags), np.int64), (self.size,), targets.name)
+        for batch in targets.blocks():
+            raw, lengths = targets.take(batch)
+            if len(wrong := np.argwhere((raw != 0) & (raw != 1) & (raw == raw))):
+                place = locate(targets.name, lengths, wrong[0, 0], batch.rows, batch.start)
+                raise ValueError(f"{place} holds {raw[tuple(wrong[0])]}, but multilabel targets must be 0 or 1")
+        return Scaler([0.0] * self.size, [1.0] * self.size, [self.size], None).column(targets, dtype, gaps=True)
+
+    def loss(self, outputs: Array, targets: Array, weights: Array | None, scale: float) -> float:
+        return kernels_for(outputs.dtype).pointwise_loss(
+            core.Loss.sigmoid_cross_entropy, outputs, targets, None, weights, scale
+        )
+
+    def decide(self, outputs: Array) -> Array:
+        return (outputs > 0).astype(np.int64)
+
+    def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
+        if self.listed:
+            return _loops.restore_tokens(self.labels, decisions.nonzero()[1].astype(np.int32), decisions.sum(axis=1))
+        return decisions if lengths is None else split(decisions, lengths)
+
+    def probabilities(self, outputs: Array) -> Array:
+        return np.exp(-np.logaddexp(0, -outputs.astype(float)))
+
+
+@dataclass
+class Numbers(Head):
+    """Real values. The loss is taken on them as scaled, so that every output counts alike."""
+
+    kind = "numbers"
+    scaler: Scaler
+    error: str  # "mse" or "mae"
+
+    @property
+    def size(self) -> int:
+        return self.scaler.width
+
+    @property
+    def columns(self) -> list[str] | None:
+        return self.scaler.columns
+
+    def column(self, targets: Values, dtype: np.dtype[Any]) -> Column:
+        targets.summary(gaps=True)  # so that an infinity is refused before any training
+        return self.scaler.column(targets, dtype, gaps=True)
+
+    def loss(self, outputs: Array, targets: Array, weights: Array | None, scale: float) -> float:
+        return kernels_for(outputs.dtype).pointwise_loss(core.Loss[self.error], outputs, targets, None, weights, scale)
+
+    def decide(self, outputs: Array) -> Array:
+        return outputs
+
+    def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
+        values = self.scaler.restore(decisions)
+        return values if lengths is None else split(values, lengths)
+
+    def probabilities(self, outputs: Array) -> Array:
+        raise ValueError("a regression has no probabilities; call predict")
+
+    @classmethod
+    def from_description(cls, **fields: Any) -> Head:
+        return cls(**fields | {"scaler": Scaler(**fields["scaler"])})
+
+
+@dataclass
+class Words(Head):
+    """The next token of a sequence that the model writes, or its end."""
+
+    kind = "words"
+    vocabulary: Vocabulary
+    tokenizer: str | None
+    ends: bool = True  # whether the training sequences had an end; one long text has none
+
+    @property
+    def size(self) -> int:
+        return len(self.vocabulary)
+
+    def column(self, targets: Tokens, dtype: Any = None) -> Ids:
+        ids = self.vocabulary.ids_of(targets.types)[targets.ids]
+        return Ids(np.insert(ids, targets.ends[1:], BOUNDARY), targets.lengths + 1)
+
+    def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
+        assert lengths is not None
+        lists = self.vocabulary.restore(Ids(decisions, lengths))
+        return lists if self.tokenizer is None else [join(tokens, self.tokenizer) for tokens in lists]
+
+    @classmethod
+    def from_description(cls, **fields: Any) -> Head:
+        return cls(**fields | {"vocabulary": Vocabulary(**fields["vocabulary"])})
+
+
+HEADS: dict[str, type[Head]] = {head.kind: head for head in (Classes, Flags, Numbers, Words)}
+
+
+def sorted_labels(labels: list[Any]) -> list[Any]:
+    present = {label for label in labels if label is not None}
+    if not present:
+        raise ValueError("y has no labels to learn from")
+    if len({isinstance(label, str) for label in present}) > 1:
+        examples = [next(label for label in present if isinstance(label, str) is text) for text in (True, False)]
+        raise TypeError(f"y mixes str and int labels, such as {examples}; convert them to one type")
+    return sorted(present)
+
+
+def label_array(labels: list[Any]) -> Array:
+    """Text stays `str` objects: NumPy's own string type would drop trailing NULs."""
+    plain = not isinstance(labels[0], str) and max(map(abs, labels)) < 2**63
+    return np.array(labels, None if plain else object)

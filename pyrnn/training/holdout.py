@@ -1,0 +1,23 @@
+"""Sets samples aside from training, so that every class stays in it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyrnn.data.batches import Ids
+from pyrnn.native import Array
+
+
+def hold_out(count: int, share: float, labels: Ids | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The rows that stay, and about `share` of them that are set aside. With a label a sample, the split is stratified."""
+    order = rng.permutation(count)
+    if labels is not None and (labels.lengths == 1).all():
+        order = order[np.argsort(labels.ids[order], kind="stable")]
+    wanted = min(max(1, round(share * count)), count - 1)
+    aside = np.zeros(count, bool)
+    aside[order[((np.arange(wanted) + rng.random()) * count / max(wanted, 1)).astype(int)]] = True
+    if labels is not None:
+        owners = np.repeat(np.arange(count), labels.lengths)
+        found, first = np.unique(labels.ids, return_index=True)
+        aside[owners[first[~np.isin(found, labels.ids[~aside[owners]])]]] = False
+    return np.flatnonzero(~aside), np.flatnonzero(aside)
