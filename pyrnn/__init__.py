@@ -6,12 +6,13 @@ __path__ = __import__("pkgutil").extend_path(__path__, __name__)
 from pyrnn import optim
 from pyrnn.config import __version__, get_num_threads, set_num_threads, show_config
 from pyrnn.layers import GRU, LSTM, RNN
-from pyrnn.models import LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq, load
+from pyrnn.models import Forecaster, LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq, load
 
 __all__ = [
     "GRU",
     "LSTM",
     "RNN",
+    "Forecaster",
     "LanguageModel",
     "ManyToMany",
     "ManyToOne",

@@ -7,6 +7,7 @@
 #include "engine/stack.hpp"
 #include "ops/embedding.hpp"
 #include "ops/optimizer.hpp"
+#include "ops/orthogonal.hpp"
 
 namespace pyrnn::bindings {
 namespace {
@@ -76,6 +77,7 @@ void bind_runtime(py::module_& module) {
   });
   module.def("get_num_threads", thread_count);
   module.def("set_num_threads", set_thread_count);
+  module.def("spin", [](Index rounds) { return without_gil([&] { return kernels<float>().spin(rounds); }); });
   module.attr("compiler") = __VERSION__;
 }
 
@@ -101,6 +103,10 @@ PYBIND11_MODULE(_pyrnn_core, module) {
   bind_settings(module);
   bind_runtime(module);
   module.def("distinct", distinct_ids);
+  module.def("orthonormalize", [](py::handle array) {
+    const auto rows = matrix<double>(array, "rows");
+    without_gil([&] { pyrnn::orthonormalize(rows); });
+  });
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));
 }

@@ -20,7 +20,7 @@ class BackwardLoop {
         band_(*track.band),
         backwards_(sweep.backwards()),
         accumulate_(accumulate),
-        capacity_(chunk_rows(band_, recipe_.gradient_width * kBytes<T>)),
+        capacity_(chunk_rows(band_)),
         gradient_(capacity_, recipe_.gradient_width),
         dx_(capacity_, sweep.dx.empty() ? 0 : weights_.input.inputs()),
         through_h_(Grid<T>::zeros(band_.size(), shape_.h_width())),
@@ -49,7 +49,7 @@ class BackwardLoop {
         chunk_row -= live_;
         retreat(chunk_row, pending);
       }
-      spread<T>(sweep_.team, live_, shape_.h_width(), true,
+      spread<T>(sweep_.schedule.team, live_, shape_.h_width(), true,
                 [&](const Block& block) { pull_back(0, chunk_row, live_, block); });
       const Matrix<const T> chunk{gradient_.from(chunk_row), capacity_ - chunk_row, recipe_.gradient_width};
       add_recurrent_gradients(chunk, operands_.data() + chunk_row);
@@ -84,7 +84,7 @@ class BackwardLoop {
     for (std::size_t index = recipe_.phases.size(); index-- > 0;) {
       const Phase& phase = recipe_.phases[index];
       const bool last = index + 1 == recipe_.phases.size();
-      spread<T>(sweep_.team, live_, phase.units, true, [&](const Block& block) {
+      spread<T>(sweep_.schedule.team, live_, phase.units, true, [&](const Block& block) {
         if (last) pull_back(0, chunk_row + live_, pending, block);
         else pull_back(index + 1, chunk_row, live_, block);
         const Index first = block.rows.begin;
@@ -117,7 +117,8 @@ class BackwardLoop {
       T* bias = phase.projects() || !d.bias_hh ? nullptr : d.bias_hh + phase.first_row;
       weight_gradient<T>({chunk.from(0, phase.gradient_column), chunk.rows, phase.columns()},
                          std::exchange(first, false) ? h_before : chunk_of(track_.middle, chunk.rows),
-                         contiguous(weight, phase.columns(), phase.operand), bias, accumulate_, sweep_.team);
+                         contiguous(weight, phase.columns(), phase.operand), bias, accumulate_,
+                         sweep_.schedule.chunk_threads);
     }
     if (!shape_.peephole) return;
     if (!accumulate_) std::fill_n(d.weight_peephole, 3 * shape_.hidden, T{});
@@ -127,7 +128,7 @@ class BackwardLoop {
   void add_input_gradients(Matrix<const T> chunk) const {
     const Kernels<T>& k = kernels<T>();
     if (sweep_.d_projected) {
-      return spread<T>(sweep_.team, 1, chunk.columns, true, [&](const Block& block) {
+      return spread<T>(sweep_.schedule.team, 1, chunk.columns, true, [&](const Block& block) {
         const Index at = block.columns.begin;
         for (Index i = 0; i < chunk.rows; ++i) {
           k.add(sweep_.d_projected[track_.ids[row_ + i]] + at, chunk[i] + at, block.columns.size());
@@ -137,9 +138,9 @@ class BackwardLoop {
     const Parameters<T>& d = sweep_.d_parameters;
     const Index inputs = weights_.input.inputs();
     weight_gradient(chunk, chunk_of(track_.x, chunk.rows), contiguous(d.weight_ih, chunk.columns, inputs), d.bias_ih,
-                    accumulate_, sweep_.team);
+                    accumulate_, sweep_.schedule.chunk_threads);
     if (!dx_) return;
-    weights_.input.backward(chunk, {dx_.from(0), chunk.rows, padded<T>(inputs)}, sweep_.team);
+    weights_.input.backward(chunk, {dx_.from(0), chunk.rows, padded<T>(inputs)}, sweep_.schedule.chunk_threads);
     for (Index row = 0, step = step_, live = live_; row < chunk.rows; live = band_.live(++step, live)) {
       for (Index i = 0; i < live; ++i) k.copy(row_at(sweep_.dx, band_, i, step, backwards_), dx_[row++], inputs);
     }

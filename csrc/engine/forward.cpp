@@ -17,11 +17,11 @@ class TimeLoop {
         input_weights_(sweep.pack.pass(sweep.pass).input),
         keep_(keep),
         backwards_(sweep.backwards()),
-        capacity_(chunk_rows(band, input_weights_.outputs() * kBytes<T>)),
+        capacity_(chunk_rows(band)),
         projected_(capacity_, sweep.projected ? 0 : input_weights_.outputs()),
         inputs_(capacity_),
         outputs_(band.size()),
-        stepper_(sweep.pack, band.size(), sweep.team),
+        stepper_(sweep.pack, band.size(), sweep.schedule.team),
         live_(band.size()),
         after_(band.size()) {
     allocate_track();
@@ -82,7 +82,9 @@ class TimeLoop {
         }
       }
     }
-    if (x) input_weights_.forward(x, {projected_.from(0), rows, padded<T>(input_weights_.outputs())}, sweep_.team);
+    if (x)
+      input_weights_.forward(x, {projected_.from(0), rows, padded<T>(input_weights_.outputs())},
+                             sweep_.schedule.chunk_threads);
     return step;
   }
 

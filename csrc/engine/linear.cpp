@@ -67,7 +67,7 @@ void Linear<T>::backward(Rows<const T> dy, Matrix<T> dx, Index threads) const {
 template <class T>
 void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, T* d_bias, bool accumulate,
                      Index threads) {
-  constexpr Index kDepth = 192;  // rows of dy at a time: a panel of x and the lines of dy beside it fit in L1
+  constexpr Index kDepth = 128;  // rows of dy at a time: a panel of x and the lines of dy beside it fit in L1
   const Kernels<T>& k = kernels<T>();
   const Index chunks = most(1, ceil_div(dy.rows, kDepth));
   spread<T>(threads, d_weight.rows, d_weight.columns, d_weight.columns > d_weight.rows, [&](const Block& block) {

@@ -15,8 +15,8 @@ Index team_size(const Architecture& a, Index sequences, Index threads, Index ele
   const Index directions = a.direction_count();
   if (threads <= directions) return 1;
   const Index weights = a.recipe().gates * a.hidden * a.h_width();
-  // A team meets after every step, which takes about a microsecond, so each member needs several of work.
-  constexpr Index kMemberWork = 48'000;
+  // A team meets after every step, which takes a microsecond or two, so each member needs several of work.
+  constexpr Index kMemberWork = 64'000;
   const Index useful = least(threads, weights * least(sequences, kBandRows) / kMemberWork);
   if (useful > least(threads, sequences * directions)) return useful;
   // Weights beyond L2 come from farther away at every step, which only many rows hide. And in training each share
@@ -64,12 +64,17 @@ Schedule make_schedule(const Architecture& a, std::span<const Index> lengths, In
     lightest.rows += member.length;
   }
   for (const Band& share : shares) schedule.shares.push_back(cut_into_bands(share));
+  // A lone sweep can still share out its chunks' products, if they are deep enough to pay for moving the results.
+  constexpr Index kDeepEnough = 96;
+  const bool alone = schedule.share_count() * a.direction_count() == 1;
+  schedule.chunk_threads = alone && least(a.inputs, a.hidden) >= kDeepEnough ? schedule.threads : schedule.team;
   return schedule;
 }
 
-Index chunk_rows(const Band& band, Index row_bytes) {
-  constexpr Index kFewest = 128, kMost = 192;  // the weights are read once a chunk; the chunk should stay in L2
-  return least(band.rows, most(band.size(), std::clamp(l2_bytes() / 4 / row_bytes, kFewest, kMost)));
+Index chunk_rows(const Band& band) {
+  constexpr Index kRows = 128;  // the weights are read once a chunk, and the chunk should stay in L2
+  static_assert(kRows >= kBandRows, "a chunk holds at least one step");
+  return least(band.rows, kRows);
 }
 
 }  // namespace pyrnn

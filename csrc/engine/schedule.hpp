@@ -35,6 +35,7 @@ struct Schedule {
   std::vector<std::vector<Band>> shares;  // no band holds an empty sequence
   Index threads = 1;
   Index team = 1;
+  Index chunk_threads = 1;  // for the products that do not wait for the state
 
   Index share_count() const { return std::ssize(shares); }
 };
@@ -43,6 +44,6 @@ Schedule make_schedule(const Architecture& architecture, std::span<const Index> 
                        bool training);
 
 /// Rows of a band whose input products, or weight gradients, are computed together.
-Index chunk_rows(const Band& band, Index row_bytes);
+Index chunk_rows(const Band& band);
 
 }  // namespace pyrnn

@@ -27,7 +27,7 @@ class LayerBackward {
     each_share(tape_.schedule, directions, [&](Index direction, Index share) {
       const Index pass = first_pass_ + direction, state_row = pass * std::ssize(tape_.lengths);
       Sums& sums = at(sums_, direction * shares_ + share) = make_sums(pass, share);
-      const BackwardSweep<T> sweep{{*tape_.pack, pass, tape_.schedule.team, interrupt},
+      const BackwardSweep<T> sweep{{*tape_.pack, pass, tape_.schedule, interrupt},
                                    dy,
                                    d_final.from(state_row),
                                    sums.parameters,

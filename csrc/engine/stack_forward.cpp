@@ -45,7 +45,7 @@ void run_layers(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& re
     const Sequences<T>& y = output_of(layer);
     each_share(schedule, directions, [&](Index direction, Index share) {
       const Index pass = layer * directions + direction;
-      const ForwardSweep<T> sweep{{pack, pass, schedule.team, interrupt},
+      const ForwardSweep<T> sweep{{pack, pass, schedule, interrupt},
                                   layer == 0 ? batch.x : below,
                                   batch.ids,
                                   layer == 0 ? at(projected, direction).from(0) : Rows<T>{},

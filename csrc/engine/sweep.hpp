@@ -49,7 +49,7 @@ template <class T>
 struct Sweep {
   const Pack<T>& pack;
   Index pass;
-  Index team;
+  const Schedule& schedule;
   Interrupt& interrupt;
 
   bool backwards() const { return pack.architecture.runs_backwards(pass % pack.architecture.direction_count()); }

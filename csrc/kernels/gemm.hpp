@@ -28,44 +28,100 @@ struct Strip {
   Index b_panel;
   Rows<const T> seed;
   Rows<T> c;
+  const T* ahead = b;  // the next strip's weights; each tall tile fetches 1 / kUnroll of them
+  Index next = 0;      // from these sums to the next strip's
 };
+inline constexpr int kUnroll = 4;
+template <class T>
+inline constexpr T kZeros[widest_tile(1) * kLanes<T>] = {};
+
+template <class T>
+PYRNN_INLINE void prefetch_panel_row(const T* row) {
+  PYRNN_UNROLL for (Index at = 0; at < kPanel<T>; at += 64 / kBytes<T>) __builtin_prefetch(row + at, 0, 2);
+}
+
+/// Hides a pointer's history from the optimiser, which would otherwise keep one for each row and unrolled step, and
+/// run out of registers.
+template <class T>
+PYRNN_INLINE void advance(T*& pointer, Index distance) {
+  pointer += distance;
+  asm("" : "+r"(pointer));
+}
+
+/// Adds one column of A times one row of B to a tile. Whichever operand has fewer vectors stays in registers.
+template <class T, int M, int N>
+PYRNN_INLINE void multiply_add(Vec<T> (&sums)[M][N], const auto& a_of, const auto& b_of) {
+  if constexpr (N <= M) {
+    Vec<T> w[N];
+    PYRNN_UNROLL for (int n = 0; n < N; ++n) w[n] = b_of(n);
+    PYRNN_UNROLL for (int m = 0; m < M; ++m) {
+      const Vec<T> x = a_of(m);
+      PYRNN_UNROLL for (int n = 0; n < N; ++n) accumulate(sums[m][n], x, w[n]);
+    }
+  } else {
+    Vec<T> x[M];
+    PYRNN_UNROLL for (int m = 0; m < M; ++m) x[m] = a_of(m);
+    PYRNN_UNROLL for (int n = 0; n < N; ++n) {
+      const Vec<T> w = b_of(n);
+      PYRNN_UNROLL for (int m = 0; m < M; ++m) {
+        if constexpr (M == 1) sums[m][n] = fma(x[m], w, sums[m][n]);  // so that the load folds into it
+        else accumulate(sums[m][n], x[m], w);
+      }
+    }
+  }
+}
 
 /// The micro-kernel: `tiles` tiles of M rows by N vectors.
 template <class T, int M, int N>
 void multiply_strip(const Strip<T>& strip, Index tiles) {
   constexpr Index kL = kLanes<T>;
-  const Index a_row = strip.a_row, a_depth = strip.a_depth, b_panel = strip.b_panel;
-  for (Index row = 0; row < tiles * M; row += M) {
+  constexpr bool kTall = M > kTileRows / 2;
+  const Index a_row = strip.a_row, a_depth = strip.a_depth, b_panel = strip.b_panel, c_row = strip.c.stride;
+  const T *a_tile = strip.a, *seed = strip.seed.data, *ahead = strip.ahead;
+  for (T* c = strip.c.data; tiles > 0; --tiles, a_tile += M * a_row) {
     Vec<T> sums[M][N];
-    PYRNN_UNROLL for (int m = 0; m < M; ++m) {
-      PYRNN_UNROLL for (int n = 0; n < N; ++n) sums[m][n] = strip.seed ? load(strip.seed[row + m] + n * kL) : Vec<T>{};
+    PYRNN_UNROLL for (int m = 0; m < M; ++m, advance(seed, strip.seed.stride)) {
+      PYRNN_UNROLL for (int n = 0; n < N; ++n) sums[m][n] = load(seed + n * kL);
     }
-    const T* a = strip.a + row * a_row;
-    const T* const end = strip.b + strip.k * kPanel<T>;
-    _Pragma("GCC unroll 4") for (const T* b = strip.b; b != end; b += kPanel<T>, a += a_depth) {
-      const auto weights = [&](int n)
-                               PYRNN_LAMBDA { return load(b + n / kPanelVectors * b_panel + n % kPanelVectors * kL); };
-      // Whichever operand has fewer vectors stays in registers.
-      if constexpr (N <= M) {
-        Vec<T> w[N];
-        PYRNN_UNROLL for (int n = 0; n < N; ++n) w[n] = weights(n);
-        PYRNN_UNROLL for (int m = 0; m < M; ++m) {
-          const Vec<T> x = broadcast(a[m * a_row]);
-          PYRNN_UNROLL for (int n = 0; n < N; ++n) sums[m][n] = fma(x, w[n], sums[m][n]);
-        }
-      } else {
-        Vec<T> x[M];
-        PYRNN_UNROLL for (int m = 0; m < M; ++m) x[m] = broadcast(a[m * a_row]);
-        PYRNN_UNROLL for (int n = 0; n < N; ++n) {
-          const Vec<T> w = weights(n);
-          PYRNN_UNROLL for (int m = 0; m < M; ++m) sums[m][n] = fma(x[m], w, sums[m][n]);
-        }
+    if constexpr (kTall) {  // the next strip's sums would otherwise stall its first multiply-adds
+      const T* next = c + strip.next;
+      PYRNN_UNROLL for (int m = 0; m < M; ++m, advance(next, c_row)) prefetch_panel_row(next);
+    }
+    const T *a = a_tile, *a_lower = a + 3 * a_row, *b = strip.b;  // x86 can add a_row to a pointer once or twice
+    const auto add_depth = [&](Index i) PYRNN_LAMBDA {
+      multiply_add<T, M, N>(
+          sums, [&](int m) PYRNN_LAMBDA { return broadcast((m < 3 ? a : a_lower)[m % 3 * a_row]); },
+          [&](int n)
+              PYRNN_LAMBDA { return load(b + i * kPanel<T> + n / kPanelVectors * b_panel + n % kPanelVectors * kL); });
+      advance(a, a_depth);
+      if constexpr (M > 3) advance(a_lower, a_depth);
+    };
+    for (const T* end = b + (strip.k & -kUnroll) * kPanel<T>; b != end; b += kUnroll * kPanel<T>) {
+      PYRNN_UNROLL for (int i = 0; i < kUnroll; ++i) add_depth(i);
+      if constexpr (kTall) {
+        prefetch_panel_row(ahead);
+        ahead += kPanel<T>;
       }
     }
-    PYRNN_UNROLL for (int m = 0; m < M; ++m) {
-      PYRNN_UNROLL for (int n = 0; n < N; ++n) store(strip.c[row + m] + n * kL, sums[m][n]);
+    for (Index left = strip.k & (kUnroll - 1); left > 0; --left, b += kPanel<T>) add_depth(0);
+    PYRNN_UNROLL for (int m = 0; m < M; ++m, advance(c, c_row)) {
+      PYRNN_UNROLL for (int n = 0; n < N; ++n) store(c + n * kL, sums[m][n]);
     }
   }
+}
+
+template <class T>
+double spin(Index rounds) {
+  constexpr int kSums = kTileRows * kPanelVectors;
+  volatile T opaque = 0;
+  const Vec<T> x = broadcast<T>(opaque);
+  Vec<T> sums[kSums];
+  PYRNN_UNROLL for (Vec<T>& s : sums) s = broadcast<T>(opaque);
+  for (Index round = 0; round < rounds; ++round) {
+    PYRNN_UNROLL for (Vec<T>& s : sums) s = fma(s, x, x);
+  }
+  PYRNN_UNROLL for (const Vec<T>& s : sums) opaque = sum(s);
+  return 2.0 * kSums * kLanes<T> * static_cast<double>(rounds);
 }
 
 template <class T>
@@ -94,7 +150,9 @@ PYRNN_INLINE Strip<T> strip_at(const Product<T>& p, Index row, Index column, Ran
           .a_depth = p.a_depth,
           .b = p.b + column * p.k + depth.begin * kPanel<T>,
           .b_panel = p.k * kPanel<T>,
-          .seed = depth.begin == 0 ? p.seed.from(row, column) : Rows<const T>(c),
+          .seed = depth.begin > 0 ? Rows<const T>(c)
+                  : p.seed        ? p.seed.from(row, column)
+                                  : Rows<const T>{kZeros<T>, 0},
           .c = c};
 }
 
@@ -112,8 +170,8 @@ PYRNN_INLINE void multiply_few_rows(const Product<T>& p) {
 
 template <class T>
 PYRNN_INLINE void multiply_many_rows(const Product<T>& p) {
-  constexpr Index kDepth = 256;  // a panel this deep stays in L1 (L2 at 64-byte vectors) while the rows pass over it
-  constexpr Index kRows = 144;   // and this many such rows of A stay in L2
+  constexpr Index kDepth = 512;  // a panel this deep stays near the core while the rows pass over it
+  constexpr Index kRows = 96;    // and this many such rows of A stay in L2
   const Index row_blocks = ceil_div(p.m, kRows), depth_blocks = most(1, ceil_div(p.k, kDepth));
   const Index panels = ceil_div(p.n, kPanel<T>);
   for (Index row_block = 0; row_block < row_blocks; ++row_block) {
@@ -125,9 +183,14 @@ PYRNN_INLINE void multiply_many_rows(const Product<T>& p) {
       for (Index i = 0; i < panels; ++i) {
         const Index column = (p.reversed ? panels - 1 - i : i) * kPanel<T>;
         const Index vectors = least(kPanel<T>, p.n - column) / kLanes<T>;
-        if (taller) kStrips<T>.kernel[height + 1][vectors](strip_at(p, rows.begin, column, depth), taller);
-        const Index rest = rows.begin + taller * (height + 1);
-        kStrips<T>.kernel[height][vectors](strip_at(p, rest, column, depth), tiles - taller);
+        const auto run = [&](Index tile_height, Index first_tile, Index count) PYRNN_LAMBDA {
+          Strip<T> strip = strip_at(p, rows.begin + first_tile * (height + 1), column, depth);
+          strip.next = p.reversed ? -kPanel<T> : kPanel<T>;
+          strip.ahead = strip.b + strip.next * p.k + first_tile * depth.size() / kUnroll * kPanel<T>;
+          kStrips<T>.kernel[tile_height][vectors](strip, count);
+        };
+        if (taller) run(height + 1, 0, taller);
+        run(height, taller, tiles - taller);
       }
     }
   }

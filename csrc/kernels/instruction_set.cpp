@@ -18,6 +18,7 @@ constexpr Kernels<T> table_of() {
   return {.lanes = kLanes<T>,
           .panel = kPanel<T>,
           .multiply = multiply<T>,
+          .spin = spin<T>,
           .pack = pack<T>,
           .pack_transposed = pack_transposed<T>,
           .forward_step = {forward_step<T, Cells>...},

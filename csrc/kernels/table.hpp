@@ -49,6 +49,8 @@ struct Kernels {
   Index lanes, panel;
 
   void (*multiply)(const Product<T>&);
+  /// For benchmarks: `rounds` of multiply-adds on registers alone. Returns how many operations that was.
+  double (*spin)(Index rounds);
   /// Packs `columns` of the k rows that `rows` points to.
   void (*pack)(const T* const* rows, Index k, Range columns, T* panels);
   /// Packs the transpose of `w`.

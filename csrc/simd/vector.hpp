@@ -146,6 +146,19 @@ PYRNN_INLINE V fma(V a, V b, V c) {
 #endif
 }
 
+/// sum = fma(a, b, sum), in sum's own register. Left to choose the form, GCC moves a tile's sums about and spills them.
+template <class V>
+PYRNN_INLINE void accumulate(V& sum, V a, V b) {
+#if defined(PYRNN_X86) && PYRNN_VECTOR_BYTES > 16
+  V total = sum;
+  if constexpr (kSingle<V>) asm("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+  else asm("vfmadd231pd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+  sum = total;
+#else
+  sum = fma(a, b, sum);
+#endif
+}
+
 /// The larger of the two; a NaN in `x` comes through.
 template <class V>
 PYRNN_INLINE V at_least(V x, V floor) {

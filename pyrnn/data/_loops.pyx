@@ -86,14 +86,19 @@ def take_ids(const int32_t[::1] ids, const int64_t[::1] ends, const int64_t[::1]
 
 
 def standardize(const Raw[:, ::1] raw, const double[::1] mean, const double[::1] factor, Real[:, ::1] out):
-    """out = (raw - mean) * factor, computed in float64."""
+    """out = (raw - mean) * factor, computed in float64. Returns whether all of it is finite."""
     cdef Py_ssize_t row, i, width = raw.shape[1]
+    cdef Real value
+    cdef int wild = 0
     if out.shape[0] != raw.shape[0] or not out.shape[1] == mean.shape[0] == factor.shape[0] == width:
         raise ValueError("the shapes differ")
     with nogil:
         for row in range(raw.shape[0]):
             for i in range(width):
-                out[row, i] = <Real>((raw[row, i] - mean[i]) * factor[i])
+                value = <Real>((raw[row, i] - mean[i]) * factor[i])
+                out[row, i] = value
+                wild |= value - value != 0
+    return not wild
 
 
 def moments(const Raw[:, ::1] raw):

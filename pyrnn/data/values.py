@@ -48,11 +48,12 @@ class Values:
             parts = [self.arrays[row] for row in rows.tolist()]
             parts = parts if batch.stop == WHOLE else [part[steps] for part in parts]
             taken = np.concatenate(parts) if parts else np.empty(0)
+        elif len(rows) and rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all():
+            taken = self.arrays[rows[0] : rows[-1] + 1, steps]  # a view
         else:
             taken = self.arrays[rows, steps]
-        return np.ascontiguousarray(taken, taken.dtype if taken.dtype in _DIRECT else float).reshape(
-            -1, self.width
-        ), lengths
+        taken = np.ascontiguousarray(taken, taken.dtype if taken.dtype in _DIRECT else float)
+        return (taken if taken.flags.aligned else taken.copy()).reshape(-1, self.width), lengths
 
     def blocks(self) -> Iterator[Batch]:
         """All the data, in batches that fit the cache."""
@@ -149,10 +150,9 @@ class Scaler:
     def _arrays(self) -> tuple[Array, Array, Array]:
         return np.array(self.mean), np.array(self.scale), 1 / np.array(self.scale)
 
-    def standardize(self, raw: Array, dtype: np.dtype[Any]) -> Array:
-        out = np.empty(raw.shape, dtype)
-        _loops.standardize(raw, self._arrays[0], self._arrays[2], out)
-        return out
+    def standardize(self, raw: Array, out: Array) -> bool:
+        """Returns whether all of `out` is finite."""
+        return _loops.standardize(raw, self._arrays[0], self._arrays[2], out)
 
     def restore(self, scaled: Array) -> Array:
         """Rows in the caller's units and shape, in float64."""
@@ -164,7 +164,7 @@ class Scaler:
             values = replace(values, shape=tuple(self.shape))
         if values.width != self.width or (len(values.shape) == len(self.shape) and list(values.shape) != self.shape):
             raise ValueError(
-                f"each step of {values.name} must have {self.width} feature(s), in shape {tuple(self.shape)}, as in fit, "
+                f"each step of {values.name} must have {self.width} feature(s) in shape {tuple(self.shape)} as in fit, "
                 f"got shape {values.shape}; for one sample write [sample]"
             )
         return Scaled(values, self, dtype, gaps)
@@ -185,8 +185,9 @@ class Scaled:
 
     def take(self, batch: Batch) -> tuple[Array, Array]:
         raw, lengths = self.values.take(batch)
-        scaled = self.scaler.standardize(raw, self.dtype)
-        self.values.check(batch, scaled, self.gaps)
+        scaled = np.empty(raw.shape, self.dtype)
+        if not self.scaler.standardize(raw, scaled):
+            self.values.check(batch, scaled, self.gaps)
         return scaled, lengths
 
 

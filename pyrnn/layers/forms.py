@@ -18,7 +18,7 @@ def readable(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     array = real_array(name, value)
     if array.dtype == dtype and array.flags.aligned and array.strides[-1:] == (dtype.itemsize,):
         return array
-    return np.require(array, dtype, "CA")
+    return np.require(array, dtype, ["C", "A"])
 
 
 def split(rows: Array, lengths: Array) -> list[Array]:

@@ -132,7 +132,9 @@ class Layer(Weighted):
     def with_precision(self: LayerT, precision: str) -> LayerT:
         """A converted copy."""
         blank = Blank(FLOAT_TYPES[checks.choice("precision", precision, FLOAT_TYPES)])
-        copy = type(self)(**self.options() | {"precision": precision}, random_state=blank)
+        options = self.options()
+        options.update(precision=precision, random_state=blank)
+        copy = type(self)(**options)
         copy.load_state_dict(self.weights)
         copy._rng.bit_generator.state = self._rng.bit_generator.state
         return copy
@@ -196,7 +198,7 @@ class Layer(Weighted):
         def part(label: str, value: Any, width: int) -> Array | None:
             if value is None:
                 return None
-            array = np.require(checks.real_array(label, value), self.dtype, "CA")
+            array = np.require(checks.real_array(label, value), self.dtype, ["C", "A"])
             shape = (self.num_layers * self.directions, len(form.lengths), width)
             if array.shape != shape and not (form.single and array.shape == shape[::2]):
                 raise ValueError(

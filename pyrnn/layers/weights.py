@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyrnn.checks import real_array
-from pyrnn.native import Array
+from pyrnn.native import Array, core
 
 Shape = tuple[int, ...]
 
@@ -32,9 +32,12 @@ class Initializer:
 
     def orthogonal(self, shape: Shape, blocks: int) -> Array:
         """`blocks` matrices with orthonormal columns, one above the other."""
-        q, r = np.linalg.qr(self.rng.standard_normal((blocks, shape[0] // blocks, shape[1]), np.float32))
-        q *= np.where(np.diagonal(r, axis1=1, axis2=2) < 0, -1, 1).astype(q.dtype)[:, None]  # uniform over all such
-        return np.ascontiguousarray(q.reshape(shape), self.dtype)
+        result = self.zeros(shape)
+        for block in result.reshape(blocks, -1, shape[1]):
+            rows = self.rng.standard_normal(block.shape[::-1], np.float32).astype(float)
+            core.orthonormalize(rows)
+            block[...] = rows if len(rows) == len(block) else rows.T
+        return result
 
 
 class Blank(Initializer):
@@ -112,5 +115,5 @@ def matching_arrays(weights: Mapping[str, Array], given: Any, what: str) -> dict
         if array.shape != like.shape:
             raise ValueError(f"{what}'s {name} must have shape {like.shape}, got {array.shape}")
         with np.errstate(over="ignore"):
-            arrays[name] = np.require(array, like.dtype, "CA")
+            arrays[name] = np.require(array, like.dtype, ["C", "A"])
     return arrays

@@ -19,7 +19,7 @@ from pyrnn.models import scores
 from pyrnn.models.supervised import Supervised
 from pyrnn.native import Array
 from pyrnn.network import search
-from pyrnn.network.base import OUTPUTS_AT_ONCE, STEPS_AT_ONCE, Network, Options, joined
+from pyrnn.network.base import OUTPUTS_AT_ONCE, Network, Options, joined
 from pyrnn.network.heads import Head, Numbers, Words
 from pyrnn.network.parts import Run, State
 from pyrnn.network.writers import Translator, Writer
@@ -71,8 +71,8 @@ class Generator(Supervised):
         random_state: Any = None,
         max_length: int | None = None,
     ) -> Any:
-        """A random sequence for each sample. Each token is drawn from the `top_k` likeliest, and of those from the fewest
-        that hold `top_p` of the probability."""
+        """A random sequence for each sample. Each token is drawn from the `top_k` likeliest, and of those from the
+        fewest that hold `top_p` of the probability."""
         if not isinstance(self._fitted.head, Words):
             raise ValueError("a regression has no probabilities to sample from; call predict")
         sampler = search.Sampler.checked(temperature, top_k, top_p, random_state)
@@ -101,10 +101,10 @@ class Generator(Supervised):
     def _write(self, column: Column, how: Search, limits: Array, beams: int = 1) -> search.Written:
         network = self._fitted
         rows_at_once = max(1, min(1024, OUTPUTS_AT_ONCE // network.head.size) // beams)
-        parts = [
-            how(*network.begin(column, Batch(rows)), limits[rows])
-            for rows in spans(column.lengths, STEPS_AT_ONCE, rows_at_once)
-        ]
+        parts = []
+        for rows in spans(column.lengths, network.steps_at_once(), rows_at_once):
+            step, state = network.begin(column, Batch(rows))
+            parts.append(how(step, state, limits[rows]))
         return search.Written(
             joined([p.values for p in parts]), joined([p.lengths for p in parts]), sum(p.cut_short for p in parts)
         )
@@ -121,7 +121,7 @@ class Generator(Supervised):
             limits = np.full(len(column.lengths), checks.integer("max_length", max_length, 0))
         written = self._write(column, how, limits, beams)
         if written.cut_short:
-            message = f"{written.cut_short} of {len(limits)} outputs reached max_length before their end; raise it, or train longer"
+            message = f"{written.cut_short} of {len(limits)} outputs reached max_length; raise it, or train longer"
             warnings.warn(message, stacklevel=3)
         return head.restore(written.values, written.lengths)
 

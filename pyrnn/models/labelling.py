@@ -21,6 +21,7 @@ from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
 from pyrnn.network.heads import SKIP, Classes, Flags, Head, Numbers
 from pyrnn.network.readers import Summarizer, Tagger
+from pyrnn.training.calibration import calibrate_labels
 from pyrnn.training.recipe import Recipe
 
 
@@ -47,7 +48,7 @@ class Labeller(Supervised):
         return self._answer(X, None)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy (with several labels, of all of them at once), or R² for a regression. Missing targets are left out."""
+        """Accuracy (of all labels at once, if several), or R² for a regression. Missing targets are left out."""
         column, examples = self._scored(X, y, sample_weight)
         head = self._network.head
         decisions = self._fitted.apply(column, head.decide)
@@ -88,7 +89,7 @@ class ManyToOne(Labeller):
     dropout: float = 0.5
 
     _wiring = Summarizer
-    _recipe = Recipe(epochs=4, fewest_updates=500, most_updates=30_000)
+    _recipe = Recipe(epochs=4, fewest_updates=500, most_updates=30_000, calibration=calibrate_labels)
 
     def predict(self, X: Any) -> Any:
         """An array with a row for each sample."""
@@ -125,7 +126,7 @@ class ManyToMany(Labeller):
     learning_rate: float = 5e-3
 
     _wiring = Tagger
-    _recipe = Recipe(epochs=8, fewest_updates=500, most_updates=30_000)
+    _recipe = Recipe(epochs=8, fewest_updates=500, most_updates=30_000, calibration=calibrate_labels)
 
     def predict(self, X: Any) -> Any:
         """A list with a sequence for each sample, or an array if X was one."""

@@ -21,6 +21,7 @@ from pyrnn.network.base import Network, Options
 from pyrnn.network.heads import Words
 from pyrnn.network.parts import State
 from pyrnn.network.writers import Continuer
+from pyrnn.training.flow import GradientFlow
 from pyrnn.training.holdout import hold_out
 from pyrnn.training.recipe import Recipe
 
@@ -37,7 +38,7 @@ class Texts:
 class LanguageModel(Model):
     """Learns to continue text, by truncated BPTT. docs/api.md lists the options.
 
-    Its data is one str, or a list of str or of token lists. Each text of a list starts from a fresh state and has an end.
+    Its data is one str, or a list of str or of token lists. Each text of a list starts afresh and has an end.
     """
 
     hidden_size: int = 256
@@ -65,6 +66,10 @@ class LanguageModel(Model):
     def loss_and_gradients(self, text: Any, y: None = None) -> tuple[float, dict[str, Array]]:
         """The mean loss a token and its gradients, truncated at `bptt` as in training, without dropout."""
         return self._loss_and_gradients((text, y))
+
+    def gradient_flow(self, text: Any, y: None = None) -> GradientFlow:
+        """How the gradient of a loss at the last step shrinks or grows on its way back through pieces of the text."""
+        return self._gradient_flow((text, y))
 
     def perplexity(self, text: Any) -> float:
         """exp of the mean loss a token, in one pass with carried state."""
@@ -103,6 +108,11 @@ class LanguageModel(Model):
         if head.tokenizer is None:
             return continuation
         return "".join(continuation) if len(prompt) else head.restore(written.values, written.lengths)[0]
+
+    def _probed(self, data: Dataset) -> Dataset:
+        assert isinstance(data.targets, Ids)
+        lengths = _lanes(data.targets.lengths, len(data.targets.ids))
+        return Dataset(replace(data.inputs, lengths=lengths), Ids(data.targets.ids, lengths))
 
     def _dataset(self, text: Any) -> Dataset:
         network = self._fitted

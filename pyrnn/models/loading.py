@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from pyrnn import storage
+from pyrnn.models.forecaster import Forecaster
 from pyrnn.models.generating import OneToMany, Seq2Seq
 from pyrnn.models.labelling import ManyToMany, ManyToOne
 from pyrnn.models.language_model import LanguageModel
 from pyrnn.models.model import Model
 
 CLASSES: dict[str, type[Model]] = {
-    kind.__name__: kind for kind in (ManyToOne, ManyToMany, Seq2Seq, OneToMany, LanguageModel)
+    kind.__name__: kind for kind in (ManyToOne, ManyToMany, Seq2Seq, OneToMany, LanguageModel, Forecaster)
 }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -19,19 +19,22 @@ from pyrnn.models.estimator import Estimator, NotFittedError
 from pyrnn.models.options import checked_options
 from pyrnn.native import FLOAT_TYPES, Array
 from pyrnn.network.base import Network, Options
-from pyrnn.network.heads import HEADS, Head
+from pyrnn.network.forecasting import Horizon
+from pyrnn.network.heads import Classes, Flags, Head, Numbers, Words
 from pyrnn.network.parts import Run
+from pyrnn.training.flow import GradientFlow, measure_flow
 from pyrnn.training.history import History
 from pyrnn.training.loop import Training
 from pyrnn.training.recipe import Recipe
 
 ModelT = TypeVar("ModelT", bound="Model")
+HEADS: dict[str, type[Head]] = {head.kind: head for head in (Classes, Flags, Horizon, Numbers, Words)}
 Callbacks = Iterable[Callable[[Any, dict[str, float]], object]]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Model(Estimator):
-    """A subclass says how its data is read (`_read`), split (`_split`), learned from (`_learn`) and encoded (`_encode`)."""
+    """A subclass says how its data is read, split, learned from and encoded: the methods that come first."""
 
     cell: str = "lstm"
     activation: str = "tanh"
@@ -54,6 +57,7 @@ class Model(Estimator):
 
     _wiring: ClassVar[type[Network]]
     _recipe: ClassVar[Recipe]
+    _continuing: Any = field(default=None, init=False)  # the options that partial_fit's optimiser has, and itself
 
     def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Any:
         """The caller's data, checked. A fitted `network` says how it must look."""
@@ -70,6 +74,9 @@ class Model(Estimator):
     def _encode(self, examples: Any, network: Network, purpose: str) -> Dataset:
         """`purpose` is "training", "validation" or "exact"."""
         raise NotImplementedError
+
+    def _remember(self, examples: Any) -> None:
+        """Keeps what `predict` needs of the data itself."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_network" in vars(self)
@@ -105,9 +112,10 @@ class Model(Estimator):
         started, options = time.monotonic(), checked_options(self.get_params())
         listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
         rng = checks.generator(self.random_state)
-        examples, held_out = self._read(data, options, None), None
+        everything = self._read(data, options, None)
+        examples, held_out = everything, None
         if options.validation_fraction and validation_data is None:
-            examples, held_out = self._split(examples, options, rng)
+            examples, held_out = self._split(everything, options, rng)
         network = self._build(examples, options, rng)
         training_set = self._encode(examples, network, "training")
         if validation_data is not None:
@@ -118,6 +126,7 @@ class Model(Estimator):
             network, options, self._recipe, optimizer, training_set, validation_set, int(rng.integers(2**63))
         )
         self._adopt(network, History())  # only now, so that a refused fit leaves the model as it was
+        self._remember(everything)
         training.train(type(self).__name__, self.history_, listeners, started)
         return self
 
@@ -134,6 +143,7 @@ class Model(Estimator):
             self._continuing = settings, self._recipe.optimizer(network, options)
         seed = int(rng.integers(2**63)) + self.history_.epochs
         training = Training(network, options, self._recipe, self._continuing[1], training_set, None, seed)
+        self._remember(examples)
         training.train(type(self).__name__, self.history_, [], started)
         return self
 
@@ -156,13 +166,21 @@ class Model(Estimator):
             raise ValueError("there is no target to take a loss on")
         return total / targets, {name: (array / targets).astype(network.dtype) for name, array in sums.items()}
 
+    def _gradient_flow(self, data: tuple[Any, ...]) -> GradientFlow:
+        exact = self.with_precision("float64")._fitted  # float32 would flush a vanishing gradient to zero
+        return measure_flow(exact, self._probed(self._encode(self._read(data, exact.options, exact), exact, "exact")))
+
+    def _probed(self, data: Dataset) -> Dataset:
+        """The sequences that `gradient_flow` follows."""
+        return data
+
     def _build(self, examples: Any, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
         inputs, head = self._learn(examples, options, classes)
         return self._wiring(options, inputs, head, Initializer(rng, FLOAT_TYPES[options.precision]))
 
     def _adopt(self, network: Network, history: History) -> None:
         self._network, self.history_ = network, history
-        self._continuing: Any = None  # partial_fit's optimiser, and the options that it was made with
+        self._continuing = None
 
     def _describe(self) -> dict[str, Any]:
         network = self._fitted

@@ -111,6 +111,6 @@ def checked_options(given: Mapping[str, Any]) -> Options:
         raise ValueError("bidirectional=True needs whole sequences, and bptt cuts them; choose one")
     if o.get("class_weight") is not None and o["task"] != "classification":
         raise ValueError(f"class_weight applies only to task='classification', but task is {o['task']!r}")
-    if o.get("task", "regression") != "regression" and o["loss"] != "mse":
+    if "task" in o and o["task"] != "regression" and o["loss"] != "mse":
         raise ValueError(f"loss={o['loss']!r} applies only to task='regression', but task is {o['task']!r}")
     return Options(**o)

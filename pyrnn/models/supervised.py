@@ -17,6 +17,7 @@ from pyrnn.models.model import Callbacks, Model
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
 from pyrnn.network.heads import SKIP, Classes, Head
+from pyrnn.training.flow import GradientFlow
 from pyrnn.training.holdout import hold_out
 
 SupervisedT = TypeVar("SupervisedT", bound="Supervised")
@@ -60,6 +61,10 @@ class Supervised(Model):
     def loss_and_gradients(self, X: Any, y: Any) -> tuple[float, dict[str, Array]]:
         """The mean loss a target, and its gradients under the names of `state_dict`, without dropout."""
         return self._loss_and_gradients((X, y, None))
+
+    def gradient_flow(self, X: Any, y: Any) -> GradientFlow:
+        """How the gradient of a loss at the last step shrinks or grows on its way back through time."""
+        return self._gradient_flow((X, y, None))
 
     def _read_inputs(self, X: Any, options: Options, network: Network | None) -> Tokens | Values:
         known = network and network.inputs

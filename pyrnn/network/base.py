@@ -125,19 +125,37 @@ class Network(Weighted):
         """If the run records, it also gets the gradients of the loss divided by the number of targets."""
         targets = Steps(*data.targets.take(batch))
         features, backward = self.taught_features(data, batch, targets, run)
-        features, undrop = run.dropout(features, self.options.dropout)
-        weights, count = data.step_weights(batch, targets.lengths), self.head.count(targets.values)
+        features, undrop = run.dropout(features, self.head_dropout())
+        count = self.head.count(targets.values)
+        total, d_features = self.head_loss(
+            features, targets.values, data.step_weights(batch, targets.lengths), 1 / max(count, 1), run
+        )
+        if run.record:
+            backward(undrop(d_features))
+        return Loss(total, count)
+
+    def head_dropout(self) -> float:
+        return float(self.options.dropout)
+
+    def head_loss(
+        self, features: Array, targets: Array, weights: Array | None, scale: float, run: Run
+    ) -> tuple[float, Any]:
+        """E, and if the run records, `scale` times its gradient with respect to the features."""
         total, pieces = 0.0, []
         for rows in self._pieces(len(features)):
-            outputs, dense_backward = self.dense.forward(features[rows], run)
-            total += self.head.loss(
-                outputs, targets.values[rows], None if weights is None else weights[rows], 1 / max(count, 1)
-            )
+            outputs, backward = self.dense.forward(features[rows], run)
+            total += self.head.loss(outputs, targets[rows], None if weights is None else weights[rows], scale)
             if run.record:
-                pieces.append(dense_backward(outputs))
-        if run.record:
-            backward(undrop(joined(pieces)))
-        return Loss(total, count)
+                pieces.append(backward(outputs))
+        return total, joined(pieces) if pieces else None
+
+    def probe(self, data: Dataset, batch: Batch, run: Run) -> tuple[Recurrence, Array]:
+        """For `gradient_flow`: a pass of the layers, and the gradient of each sample's last loss at its last states."""
+        recurrence, _ = self.encode(data.inputs, batch, run, outputs=False)
+        return recurrence, self.last_loss_gradient(recurrence.summary(), Steps(*data.targets.take(batch)), run)
+
+    def last_loss_gradient(self, features: Array, targets: Steps, run: Run) -> Array:
+        return np.asarray(self.head_loss(features, targets.values[np.cumsum(targets.lengths) - 1], None, 1.0, run)[1])
 
     def gradients(self, run: Run) -> tuple[Any, ...]:
         """In the order of the weights."""
@@ -162,6 +180,8 @@ class Network(Weighted):
             yield from windows(picked, lengths, self.window(lengths[picked]))
 
     def steps_at_once(self) -> int:
+        if isinstance(self.inputs, Scaler):  # wide steps, such as images, should stay in cache once scaled
+            return max(128, min(STEPS_AT_ONCE, (1 << 19) // self.inputs.width))
         return STEPS_AT_ONCE
 
     def window(self, lengths: Array) -> int | None:

@@ -104,7 +104,7 @@ class Classes(Head):
         if None in places:
             place = places.index(None)
             raise ValueError(
-                f"{targets.where(place)} is {targets.types[place]!r}, which is not one of the classes {self.labels!r:.300}"
+                f"{targets.where(place)} is {targets.types[place]!r}, not one of the classes {self.labels!r:.300}"
             )
         return np.array(places, np.int32)[targets.ids]
 
@@ -214,7 +214,7 @@ class Numbers(Head):
 
     @classmethod
     def from_description(cls, **fields: Any) -> Head:
-        return cls(**fields | {"scaler": Scaler(**fields["scaler"])})
+        return cls(Scaler(**fields.pop("scaler")), **fields)
 
 
 @dataclass
@@ -241,10 +241,7 @@ class Words(Head):
 
     @classmethod
     def from_description(cls, **fields: Any) -> Head:
-        return cls(**fields | {"vocabulary": Vocabulary(**fields["vocabulary"])})
-
-
-HEADS: dict[str, type[Head]] = {head.kind: head for head in (Classes, Flags, Numbers, Words)}
+        return cls(Vocabulary(**fields.pop("vocabulary")), **fields)
 
 
 def sorted_labels(labels: list[Any]) -> list[Any]:

@@ -112,23 +112,29 @@ class Recurrence:
         self.y, h, c, self.tape = layer.pack(run.record).run(
             x.values, x.ids, x.lengths, *initial, END_TO_END, outputs, dropout
         )
-        self.final, self.lengths, self._layer, self._run = State(h, c), x.lengths, layer, run
+        self.final, self.lengths, self.layer, self._run = State(h, c), x.lengths, layer, run
 
     def summary(self) -> Array:
         """The top layer's last states, joined: the forward one at the last step, and the reverse one at the first."""
-        return np.concatenate(self.final.h[-self._layer.directions :], axis=1)
+        return np.concatenate(self.final.h[-self.layer.directions :], axis=1)
 
     def final_gradient(self, d_summary: Array) -> Array:
         """The gradient of the final h, from that of `summary`."""
-        dh, directions = np.zeros_like(self.final.h), self._layer.directions
+        dh, directions = np.zeros_like(self.final.h), self.layer.directions
         dh[-directions:] = d_summary.reshape(len(d_summary), directions, dh.shape[2]).swapaxes(0, 1)
         return dh
+
+    def deltas(self, d_summary: Array) -> State:
+        """dE/dh and dE/dc at every step, each (passes, steps, size), for a loss on the summary alone."""
+        return State(
+            *self.tape.backward(None, self.final_gradient(d_summary), None, END_TO_END, False, False, True)[4:]
+        )
 
     def backward(
         self, dy: Array | None, d_summary: Array | None = None, dx: bool = True, dstate: bool = False
     ) -> tuple[Any, State]:
         dh = None if d_summary is None else self.final_gradient(d_summary)
-        self._run.gradients[self._layer], d_input, dh, dc, _, _ = self.tape.backward(
+        self._run.gradients[self.layer], d_input, dh, dc, _, _ = self.tape.backward(
             dy, dh, None, END_TO_END, dx, dstate, False
         )
         return d_input, State(dh, dc)

@@ -34,7 +34,7 @@ class Summarizer(Reader):
     def steps_at_once(self) -> int:
         # With no outputs to hold, a batch of tokens can be large, and each distinct one is multiplied less often.
         stateless = self.options.pooling == "last" and self.options.num_layers == 1
-        return STEPS_AT_ONCE * (8 if stateless and self.embedding else 1)
+        return super().steps_at_once() * (8 if stateless and self.embedding else 1)
 
     def features(self, inputs: Any, batch: Batch, run: Run) -> tuple[Array, Backward]:
         pooling = self.options.pooling

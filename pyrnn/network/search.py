@@ -1,4 +1,4 @@
-"""Turns next-token scores into sequences: greedily, by sampling, or by beam search. All rows of a batch move together."""
+"""Turns next-token scores into sequences, a batch at a time: greedily, by sampling, or by beam search."""
 
 from __future__ import annotations
 
@@ -88,8 +88,11 @@ def write_values(step: Step, state: State, lengths: Array, width: int) -> Writte
 
 
 def beam_search(step: Step, state: State, limits: Array, width: int) -> Written:
-    """The most probable sequence that a beam of `width` finds for each row. A score is a plain sum of log-probabilities,
-    so it only falls: a row is done once its best ended sequence beats all of its open ones."""
+    """The most probable sequence that a beam of `width` finds for each row.
+
+    A score is a plain sum of log-probabilities, so it only falls: a row is done once its best ended sequence beats all
+    of its open ones.
+    """
     count = len(limits)
     best = np.full(count, -np.inf)
     best_end = np.zeros((count, 2), np.int64)  # the length, and the place of the last token in that step of `history`

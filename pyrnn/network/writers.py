@@ -59,8 +59,15 @@ class Writer(Network):
         return State(h, h if self.decoder.cell == "lstm" else None)
 
     def taught_features(self, data: Dataset, batch: Batch, targets: Steps, run: Run) -> tuple[Array, Backward]:
+        return self.teach(self.source(data.inputs, batch, run), targets, run)
+
+    def probe(self, data: Dataset, batch: Batch, run: Run) -> tuple[Recurrence, Array]:
+        targets, state = Steps(*data.targets.take(batch)), self.first_state(self.features(data.inputs, batch, run)[0])
+        recurrence, _ = self.decode(self.shifted(targets), state, run)
+        return recurrence, self.last_loss_gradient(recurrence.summary(), targets, run)
+
+    def teach(self, source: Source, targets: Steps, run: Run) -> tuple[Array, Backward]:
         """Teacher forcing: the decoder reads each true target before it predicts the next."""
-        source = self.source(data.inputs, batch, run)
         bridged, bridge_backward = self.bridge.forward(source.summary, run)
         recurrence, input_backward = self.decode(self.shifted(targets), self.first_state(bridged), run)
         features, attention_backward = self.attend(recurrence, source.keys, None, run)
@@ -133,6 +140,14 @@ class Translator(Writer):
             Steps(keys, recurrence.lengths),
             lambda d_summary, d_keys: backward(keys_backward(d_keys), d_summary),
         )
+
+    def probe(self, data: Dataset, batch: Batch, run: Run) -> tuple[Recurrence, Array]:
+        """The encoder, under the gradient that reaches its last states. Attention's shortcuts are left out."""
+        arrived, targets = [], Steps(*data.targets.take(batch))
+        source = self.source(data.inputs, batch, run)._replace(backward=lambda d_summary, _: arrived.append(d_summary))
+        features, backward = self.teach(source, targets, run)
+        backward(self.head_loss(features, targets.values, None, 1.0, run)[1])
+        return self.encode(data.inputs, batch, run, outputs=False)[0], arrived[0]
 
 
 class Continuer(Tagger):

@@ -1,80 +1,94 @@
-"""Keeps probabilities honest.
+"""Keeps predictions honest.
 
-A network that has memorised its training data is as sure of itself on new data, right or wrong. So a few samples sit
-out most of the run. How well the network predicts them says how far to trust it, and at the end its logits are pulled
-towards the classes' base rates by that much. The samples join for the last epochs, so no data is lost.
+A network that has memorised its training data is as sure of itself on new data, right or wrong. So some samples sit
+out most of the run. How well the network predicts them says how far to trust it, and at the end its head is pulled
+towards a plain baseline by that much. The samples join for the last epochs, so no data is lost.
 """
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
-from pyrnn.data.batches import Dataset, Ids, spans, windows
+from pyrnn.data.batches import Batch, Dataset, Ids, spans
 from pyrnn.native import Array
 from pyrnn.network.base import Network
 from pyrnn.network.heads import Classes, Flags
-from pyrnn.network.parts import Run
+from pyrnn.network.parts import Dense, Run
 from pyrnn.training.holdout import hold_out
 
 JOIN_AT = 0.75  # of the run; a linear schedule has spent 94% of its rate by then
-TARGETS_WANTED, LARGEST_SHARE = 400, 0.25
 TRUST = np.geomspace(1, 0.01, 48)  # the factors that are tried
-
-
-def withhold(data: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The rows to train on at first, and those that sit out."""
-    samples = max(
-        TARGETS_WANTED / max(data.targets.lengths.mean(), 1), TARGETS_WANTED / 8
-    )  # a sample's steps are alike
-    labels = data.targets if isinstance(data.targets, Ids) else None
-    return hold_out(len(data), min(LARGEST_SHARE, samples / len(data)), labels, rng)
+ENOUGH_ROWS = 20_000
 
 
 class Calibration:
-    """logits = trust * logits + (1 - trust) * prior."""
+    """head = trust * head + (1 - trust) * baseline, where the baseline is other weights for the head."""
 
-    def __init__(self, network: Network, training: Dataset) -> None:
-        self.network, self.trust = network, 1.0
-        self.exclusive = isinstance(network.head, Classes)
-        counts = np.full((2, network.head.size), 0.5)  # the weight of each class's presence and absence
-        for rows in spans(training.targets.lengths, 1 << 16):
-            for batch in windows(rows, training.targets.lengths, None):
-                targets, lengths = training.targets.take(batch)
-                weights = self._weights(targets, training.step_weights(batch, lengths))
-                if self.exclusive:
-                    counts[0] += np.bincount(np.maximum(targets, 0), weights, network.head.size)
-                else:
-                    counts += [((targets == value) * weights[:, None]).sum(axis=0) for value in (1, 0)]
-        self.prior = np.log(counts[0] / (counts[0].sum() if self.exclusive else counts[1]))
+    def __init__(self, network: Network, baseline: Dense) -> None:
+        self.network, self.baseline, self.trust = network, baseline, 1.0
 
-    @staticmethod
-    def applies(network: Network) -> bool:
-        return isinstance(network.head, (Classes, Flags))
+    def withhold(self, data: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The rows to train on at first, and those that sit out."""
+        targets_wanted, fewest_samples, largest_share = 400, 50, 0.25
+        samples = max(targets_wanted / max(data.targets.lengths.mean(), 1), fewest_samples)
+        labels = data.targets if isinstance(data.targets, Ids) else None
+        return hold_out(len(data), min(largest_share, samples / len(data)), labels, rng)
 
-    def measure(self, data: Dataset, rows: Array | None = None) -> None:
-        """Finds the trust under which these samples, which the network has not seen, are likeliest."""
-        network, run, losses, count = self.network, Run(), np.zeros(len(TRUST)), 0
-        for batch in network.batches(data.inputs.lengths, rows):
-            logits = network.read_out(network.features(data.inputs, batch, run)[0], lambda outputs: outputs)
+    def measure(self, data: Dataset, rows: Array) -> None:
+        """Finds the trust under which these samples, which the network has not seen, have the least loss."""
+        outputs, plain, targets, weights = self.predictions(data, rows)
+        blends = (plain + float(trust) * (outputs - plain) for trust in TRUST)
+        losses = np.array([self.network.head.loss(blend, targets, weights, 1.0) for blend in blends])
+        if self.network.head.count(targets):
+            self.trust = float(TRUST[np.argmin(losses + self.price(losses) * np.sqrt(TRUST))])
+
+    def price(self, losses: Array) -> float:
+        """What full trust must gain, in summed loss, because a few samples can look well predicted by luck."""
+        return 1.5
+
+    def predictions(self, data: Dataset, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """The network's outputs, the baseline's, the targets and their weights."""
+        network, run, parts = self.network, Run(), []
+        room = min(ENOUGH_ROWS, max(256, (1 << 22) // network.head.size))
+        for batch in network.batches(data.inputs.lengths, rows[:: 1 + len(rows) // room]):
+            features = network.features(data.inputs, batch, run)[0][:room]
             targets, lengths = data.targets.take(batch)
-            weights = data.step_weights(batch, lengths)
-            for i, trust in enumerate(TRUST):
-                blend = (trust * logits + (1 - trust) * self.prior).astype(logits.dtype)
-                losses[i] += network.head.loss(blend, targets, weights, 1.0)
-            count += len(targets)
-            if count > 50 * TARGETS_WANTED:
+            ours, theirs = (dense.forward(features, run)[0] for dense in (network.dense, self.baseline))
+            parts.append((ours, theirs, targets[:room], _step_weights(data, batch, lengths, network)[:room]))
+            if (room := room - len(features)) <= 0:
                 break
-        # A few samples can look well predicted by luck. Trust beyond the base rates has to earn this many nats.
-        self.trust = float(TRUST[np.argmin(losses + 1.5 * np.sqrt(TRUST))]) if count else 1.0
+        outputs, plain, targets, weights = map(np.concatenate, zip(*parts, strict=True))
+        return outputs, plain, targets, weights
 
     def apply(self) -> None:
         dense = self.network.dense
-        weight, bias = dense.weights["weight"], dense.weights["bias"]
-        dense.assign({"weight": self.trust * weight, "bias": self.trust * bias + (1 - self.trust) * self.prior})
+        dense.assign(
+            {name: self.trust * w + (1 - self.trust) * self.baseline.weights[name] for name, w in dense.weights.items()}
+        )
 
-    def _weights(self, targets: Array, weights: Array | None) -> Array:
-        weights = np.ones(len(targets)) if weights is None else weights
-        head = self.network.head
+
+def calibrate_labels(network: Network, data: Dataset) -> Calibration | None:
+    """The baseline of a classifier is the classes' base rates."""
+    head = network.head
+    if not isinstance(head, (Classes, Flags)):
+        return None
+    present, absent = np.zeros((2, head.size))
+    for batch in map(Batch, spans(data.targets.lengths, 1 << 16)):
+        targets, lengths = data.targets.take(batch)
+        weights = _step_weights(data, batch, lengths, network)
         if isinstance(head, Classes):
-            return np.where(targets >= 0, weights * np.array(head.class_weights or [1.0] * head.size)[targets], 0)
-        return weights
+            present += np.bincount(targets[targets >= 0], weights[targets >= 0], head.size) * (head.class_weights or 1)
+        else:
+            present += weights @ (targets == 1)
+            absent += weights @ (targets == 0)
+    baseline = copy.deepcopy(network.dense)
+    total = present.sum() if isinstance(head, Classes) else absent
+    baseline.assign({"weight": np.zeros(1), "bias": np.log((present + 0.5) / (total + 0.5))})
+    return Calibration(network, baseline)
+
+
+def _step_weights(data: Dataset, batch: Batch, lengths: Array, network: Network) -> Array:
+    weights = data.step_weights(batch, lengths)
+    return np.ones(lengths.sum(), network.dtype) if weights is None else weights

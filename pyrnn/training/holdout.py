@@ -9,7 +9,7 @@ from pyrnn.native import Array
 
 
 def hold_out(count: int, share: float, labels: Ids | None, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The rows that stay, and about `share` of them that are set aside. With a label a sample, the split is stratified."""
+    """The rows that stay, and about `share` of them that are set aside; stratified, if there is a label a sample."""
     order = rng.permutation(count)
     if labels is not None and (labels.lengths == 1).all():
         order = order[np.argsort(labels.ids[order], kind="stable")]

@@ -14,7 +14,7 @@ from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
 from pyrnn.network.parts import Run
 from pyrnn.optim import Optimizer
-from pyrnn.training.calibration import JOIN_AT, Calibration, withhold
+from pyrnn.training.calibration import JOIN_AT
 from pyrnn.training.history import History
 from pyrnn.training.progress import Progress, show_progress
 from pyrnn.training.recipe import Recipe
@@ -57,10 +57,11 @@ class Training:
         self.rows, self.withheld = np.arange(len(data)), np.arange(0)
         self.automatic = options.epochs == "auto"
         self.epochs = recipe.automatic_epochs(len(self._batches())) if self.automatic else options.epochs
-        calibrate = self.automatic and self.epochs > 1 and Calibration.applies(network)  # one epoch memorises nothing
-        self.calibration = Calibration(network, data) if calibrate else None
-        if calibrate and validation is None:
-            self.rows, self.withheld = withhold(data, np.random.default_rng([seed, 1]))
+        self.calibration = None
+        if self.automatic and self.epochs > 1 and recipe.calibration:  # one epoch memorises nothing
+            self.calibration = recipe.calibration(network, data)
+        if self.calibration and validation is None:
+            self.rows, self.withheld = self.calibration.withhold(data, np.random.default_rng([seed, 1]))
 
     def train(self, name: str, history: History, callbacks: Sequence[Callback], started: float) -> None:
         """`started` is when `max_time` began to run, by time.monotonic."""
@@ -131,5 +132,5 @@ class Training:
         if self.calibration:
             self._join_withheld()
             if self.validation is not None:
-                self.calibration.measure(self.validation)
+                self.calibration.measure(self.validation, np.arange(len(self.validation)))
             self.calibration.apply()

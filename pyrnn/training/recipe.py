@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pyrnn import optim
+from pyrnn.data.batches import Dataset
 from pyrnn.network.base import Network, Options
+from pyrnn.training.calibration import Calibration
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Recipe:
     epochs: int  # what epochs="auto" gives a data set of middling size
     fewest_updates: int  # a small one gets more epochs, to reach this
     most_updates: int  # and a large one fewer, down to one
+    calibration: Callable[[Network, Dataset], Calibration | None] | None = None  # under epochs="auto"
     beta2: float = 0.999
     warmup: float = 0.0  # the share of a linear schedule over which the rate first rises
 

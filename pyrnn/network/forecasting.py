@@ -1,0 +1,154 @@
+"""The forecaster's network. Layers read a window in segments; the head sees their last state and the window itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyrnn.data.batches import Batch, Dataset
+from pyrnn.data.windows import Windows
+from pyrnn.layers.weights import Initializer
+from pyrnn.native import Array, core, kernels_for
+from pyrnn.network.base import STEPS_AT_ONCE, Network
+from pyrnn.network.heads import Head
+from pyrnn.network.parts import Backward, Recurrence, Run, State, Steps
+
+MOST_LAGS = 1024  # that the head sees directly
+
+
+@dataclass
+class Horizon(Head):
+    """The next `steps` values, as changes from the window's last value: first the point forecast, then each quantile."""
+
+    kind = "horizon"
+    steps: int
+    window: int
+    quantiles: list[float]
+    error: str  # of the point forecast: "mse" or "mae"
+    season: int
+    relative: bool  # changes are in units of the window's own spread, because the series differ in size
+    level: bool = False  # the head also sees the last value, so that it can return to a mean
+    form: str = "one"  # of the training series
+    tails: list[dict[str, Any]] = field(default_factory=list)  # their ends, for predict()
+
+    @property
+    def size(self) -> int:
+        return self.steps * (1 + len(self.quantiles))
+
+    @property
+    def segment(self) -> int:
+        return -(-self.window // min(8, max(4, self.window // 24)))
+
+    @property
+    def lags(self) -> int:
+        return min(self.window, MOST_LAGS)
+
+    @cached_property
+    def levels(self) -> Array:
+        return np.repeat(self.quantiles, self.steps)
+
+    def frame(self, pasts: Array) -> tuple[Array, Array | float]:
+        """The origin and the unit that each row's changes are measured by."""
+        last = pasts[:, -1:]
+        if not self.relative:
+            return last, 1.0
+        return last, pasts.std(axis=1, keepdims=True) + 0.01 * np.abs(pasts).mean(axis=1, keepdims=True) + 1e-12
+
+    def changes(self, pasts: Array, dtype: np.dtype[Any]) -> Array:
+        """The network's input. The last change would always be 0, so its place carries the level."""
+        last, unit = self.frame(pasts)
+        changes = ((pasts - last) / unit).astype(dtype)
+        changes[:, -1:] = last * self.level
+        return changes
+
+    def loss(self, outputs: Array, targets: Array, weights: Array | None, scale: float) -> float:
+        loss, point = kernels_for(outputs.dtype).pointwise_loss, slice(self.steps)
+        total = loss(core.Loss[self.error], outputs[:, point], targets[:, point], None, weights, scale)
+        if self.quantiles:
+            rest = slice(self.steps, None)
+            total += loss(
+                core.Loss.quantile,
+                outputs[:, rest],
+                targets[:, rest],
+                self.levels.astype(outputs.dtype),
+                weights,
+                scale,
+            )
+        return total
+
+
+@dataclass
+class WindowColumn:
+    """The pasts of some windows as the network reads them, or their futures as it must predict them."""
+
+    windows: Windows
+    head: Horizon
+    dtype: np.dtype[Any]
+    future: bool
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.broadcast_to(np.int64(1), len(self.windows))
+
+    def take(self, batch: Batch) -> tuple[Array, Array]:
+        pasts, futures = self.windows.cut(batch.rows)
+        if not self.future:
+            return self.head.changes(pasts, self.dtype), self.lengths[batch.rows]
+        last, unit = self.head.frame(pasts)
+        return np.tile(((futures - last) / unit).astype(self.dtype), 1 + len(self.head.quantiles)), self.lengths[
+            batch.rows
+        ]
+
+
+class Extrapolator(Network):
+    head: Horizon
+
+    def wire(self, start: Initializer) -> int:
+        self.layers = self.add_layers("layers", self.head.segment, start, bool(self.options.bidirectional))
+        return self.layers.output_size + self.head.lags
+
+    def head_dropout(self) -> float:
+        return 0.0  # `extrapolate` drops the state and spares the window
+
+    def steps_at_once(self) -> int:
+        return max(16, min(STEPS_AT_ONCE // 8, (1 << 20) // (self.head.window + self.head.size)))
+
+    def features(self, inputs: Any, batch: Batch, run: Run) -> tuple[Array, Backward]:
+        return self.extrapolate(inputs.take(batch)[0], run)
+
+    def probe(self, data: Dataset, batch: Batch, run: Run) -> tuple[Recurrence, Array]:
+        changes = data.inputs.take(batch)[0]
+        gradient = self.last_loss_gradient(self.extrapolate(changes, run)[0], Steps(*data.targets.take(batch)), run)
+        return self._read(changes, run), gradient[:, : self.layers.output_size]
+
+    def extrapolate(self, changes: Array, run: Run) -> tuple[Array, Backward]:
+        recurrence = self._read(changes, run)
+        summary, undrop = run.dropout(recurrence.summary(), self.options.dropout)
+        features = np.concatenate([summary, changes[:, -self.head.lags :]], axis=1)
+        return features, lambda d: recurrence.backward(None, undrop(d[:, : summary.shape[1]]), dx=False)
+
+    def forecast(self, pasts: Array) -> Array:
+        """(rows, steps, 1 + quantiles) for scaled windows without gaps."""
+        head, size = self.head, self.steps_at_once()
+        parts = []
+        for first in range(0, len(pasts), size):
+            part = pasts[first : first + size]
+            last, unit = head.frame(part)
+            features, _ = self.extrapolate(head.changes(part, self.dtype), Run())
+            parts.append(last + unit * self.read_out(features, lambda outputs: outputs))
+        forecasts = np.concatenate(parts).reshape(len(pasts), -1, head.steps).swapaxes(1, 2)
+        # Each quantile is learned on its own, so they could cross.
+        forecasts[:, :, 1:] = np.sort(forecasts[:, :, 1:], axis=2)[:, :, np.argsort(np.argsort(head.quantiles))]
+        return forecasts
+
+    def _read(self, changes: Array, run: Run) -> Recurrence:
+        segment = self.head.segment
+        count = -(-self.head.window // segment)
+        padded = np.zeros((len(changes), count * segment), self.dtype)
+        padded[:, -self.head.window : -1] = changes[:, :-1]  # without the level, which only a linear map extends safely
+        return Recurrence(
+            self.layers, Steps(padded.reshape(-1, segment), np.full(len(changes), count)), State(), run, outputs=False
+        )

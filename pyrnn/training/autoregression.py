@@ -1,0 +1,111 @@
+"""A forecaster starts as the best linear model of its window, and stays near it unless the latest data says otherwise.
+
+That is what makes it dependable on a short series, where a network alone would memorise the noise.
+"""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from pyrnn.data.batches import Dataset
+from pyrnn.data.windows import Windows, bridge_gaps
+from pyrnn.native import Array
+from pyrnn.network.base import Network
+from pyrnn.network.forecasting import Extrapolator, Horizon
+from pyrnn.training.calibration import Calibration
+
+LATEST = 0.15  # the share of each series that choices are checked on
+PENALTIES = np.array([1e-6, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0])  # times the changes' mean square
+MOST_VALUES = 1 << 21  # in the regression's matrix
+
+
+def start_linear(network: Extrapolator, windows: Windows) -> None:
+    """Sets the head to a ridge regression on the window. The latest part chooses its penalty, and whether it sees the level."""
+    head = network.head
+    head.level = not head.relative
+    early, late = (_Rows(head, windows, rows) for rows in windows.split_latest(2 * LATEST))
+    candidates = [(level, penalty) for level in {False, head.level} for penalty in PENALTIES]
+    errors = [
+        late.error(early.solve(*candidate)) * (1.02 if candidate[0] else 1) for candidate in candidates
+    ]  # a level can drift
+    everything = _Rows(head, windows, np.arange(len(windows)))
+    head.level, penalty = candidates[int(np.argmin(errors))] if len(late.x) else (False, 0.1)
+    solution = everything.solve(head.level, penalty)
+
+    misses = everything.y - everything.x @ solution
+    offsets = np.concatenate(
+        [np.zeros((1, head.steps)), np.quantile(misses, head.quantiles, axis=0).reshape(-1, head.steps)]
+    )
+    weight = np.zeros_like(network.dense.weights["weight"])
+    weight[:, -head.lags :] = np.tile(solution[:-1].T, (len(offsets), 1))
+    network.dense.assign({"weight": weight, "bias": (solution[-1] + offsets).ravel()})
+
+
+class _Rows:
+    """A regression problem: x is the latest changes, the level and a constant; y is the future's changes."""
+
+    def __init__(self, head: Horizon, windows: Windows, rows: Array) -> None:
+        most = max(4 * head.lags, MOST_VALUES // (head.window + head.steps))
+        pasts, futures = windows.cut(rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)])
+        last, unit = head.frame(pasts)
+        self.x = np.c_[head.changes(pasts, np.dtype(float))[:, -head.lags :], np.ones(len(pasts))]
+        self.y = bridge_gaps(np.c_[np.zeros(len(pasts)), (futures - last) / unit])[:, 1:]
+        if (whole := ~np.isnan(futures[:, -1])).any():  # a gap at the future's end has no value to bridge to
+            self.x, self.y = self.x[whole], self.y[whole]
+        self.gram, self.cross = self.x.T @ self.x, self.x.T @ self.y
+
+    def solve(self, level: bool, penalty: float) -> Array:
+        # The penalty is on the weights of the window's values. Without the level those sum to 1, so it pulls towards
+        # the window's mean; with it, towards the series' mean.
+        lags = len(self.gram) - 2
+        last = np.r_[-np.ones(lags), float(level), 0]  # the last value's weight is 1 + last . solution
+        strength = penalty * (np.trace(self.gram[:lags, :lags]) / max(lags, 1) / 2 + 1e-9)
+        matrix = self.gram + strength * (np.diag(np.r_[np.ones(lags), 1e-6, 1e-6]) + np.outer(last, last))
+        used = np.r_[np.ones(lags, bool), level, True]
+        solution = np.zeros_like(self.cross)
+        solution[used] = np.linalg.solve(matrix[np.ix_(used, used)], (self.cross - strength * last[:, None])[used])
+        return solution
+
+    def error(self, solution: Array) -> float:
+        return float(((self.y - self.x @ solution) ** 2).sum())
+
+
+class ForecastCalibration(Calibration):
+    """The baseline is the linear start. The intervals are also widened or narrowed to fit the latest data."""
+
+    def __init__(self, network: Network, data: Dataset) -> None:
+        super().__init__(network, copy.deepcopy(network.dense))
+        self.stretch = 1.0
+
+    def withhold(self, data: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        windows: Windows = data.inputs.windows
+        return windows.split_latest(LATEST)
+
+    def price(self, losses: Array) -> float:
+        return float(losses[-1] * min(0.1, 2 / self._independent))
+
+    def measure(self, data: Dataset, rows: Array) -> None:
+        head = self.network.head
+        assert isinstance(head, Horizon)
+        self._independent = max(len(rows) / head.steps, 1)  # neighbouring windows share most of their future
+        super().measure(data, rows)
+        if head.quantiles:
+            outputs, plain, targets, weights = self.predictions(data, rows)
+            blend, factors = (plain + self.trust * (outputs - plain)).T, np.geomspace(0.8, 3, 24).tolist()
+            losses = [
+                head.loss(np.ascontiguousarray(self._stretched(blend, f).T), targets, weights, 1.0) for f in factors
+            ]
+            self.stretch = factors[int(np.argmin(losses))]
+
+    def apply(self) -> None:
+        super().apply()
+        dense = self.network.dense
+        dense.assign({name: self._stretched(weights, self.stretch) for name, weights in dense.weights.items()})
+
+    def _stretched(self, by_output: Array, factor: float) -> Array:
+        """Moves each quantile's rows away from the point forecast's."""
+        assert isinstance(self.network.head, Horizon)
+        blocks = by_output.reshape(-1, self.network.head.steps, *by_output.shape[1:])
+        return np.asarray(blocks[0] + factor * (blocks - blocks[0])).reshape(by_output.shape)

@@ -1,0 +1,119 @@
+"""Makes vanishing and exploding gradients visible."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyrnn.data.batches import Batch, Dataset, spans
+from pyrnn.native import Array
+from pyrnn.network.base import STEPS_AT_ONCE, Network
+from pyrnn.network.parts import Recurrence, Run
+from pyrnn.plotting import new_figure
+
+VANISHED, EXPLODED = 1e-4, 1e2  # relative to the norm at distance 0
+MOST_SAMPLES = 512
+
+
+@dataclass(frozen=True, repr=False)
+class GradientFlow:
+    """The norm of delta_t, by distance from a loss at the last step; a reverse direction's last step is the first.
+
+    Arrays are (layers * directions, T). Each value is the mean over the samples that reach that distance.
+    """
+
+    norms: Array  # for an LSTM, of both states together
+    hidden_norms: Array
+    cell_norms: Array | None
+    names: list[str]  # of the rows
+    typical_length: int  # the median
+    cell: str
+
+    @property
+    def relative(self) -> Array:
+        """The curve that the verdict reads: all rows together, over their value at distance 0.
+
+        Of a bidirectional stack only the top layer counts, since below it gradients enter from both ends.
+        """
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            curve = np.hypot.reduce(self.norms[-2:] if "reverse" in self.names[-1] else self.norms, axis=0)
+            return np.asarray(curve / curve[0] if curve[0] else curve)
+
+    @property
+    def reach(self) -> int:
+        """How many steps back the model can learn from: those before the gradient falls below 1e-4 for good."""
+        return int(np.flatnonzero(~(self.relative < VANISHED)).max(initial=-1)) + 1
+
+    @property
+    def verdict(self) -> str:
+        """Is "exploding" past 100 times the start, else "vanishing" if `reach` is below the median length, else "healthy"."""
+        if not (self.relative <= EXPLODED).all():
+            return "exploding"
+        return "vanishing" if self.reach < self.typical_length else "healthy"
+
+    @property
+    def advice(self) -> str:
+        if self.verdict == "healthy":
+            return "The gradient reaches across a typical sequence."
+        gated = ["use cell='lstm' or 'gru'"] * (self.cell == "rnn")
+        if self.verdict == "exploding":
+            return f"Updates will be erratic: {', '.join(['keep clip_norm on', *gated])}, or lower learning_rate."
+        tips = ", ".join([*gated, "train longer", "add shortcuts (pooling='max', attention=True)"])
+        return f"That is harmless if only recent steps matter. If earlier ones do, {tips}, or shorten the sequences."
+
+    def __repr__(self) -> str:
+        return (
+            f"Gradient flow: {self.verdict}. The model can learn from {self.reach} steps back; "
+            f"a typical sequence has {self.typical_length}. {self.advice}"
+        )
+
+    def plot(self) -> Any:
+        """Draws each row of `norms` on a log scale, and returns the matplotlib figure."""
+        figure, (panel,) = new_figure(1)
+        for name, norms in zip(self.names, self.norms, strict=True):
+            panel.plot(np.where((norms > 0) & np.isfinite(norms), norms, np.nan), label=name)
+        if self.verdict == "vanishing":
+            panel.axvline(self.reach, color="grey", linestyle=":", label=f"reach: {self.reach} steps")
+        panel.set(
+            yscale="log",
+            title=f"gradient flow: {self.verdict}",
+            xlabel="steps back from the loss",
+            ylabel="norm of delta",
+        )
+        panel.legend()
+        return figure
+
+
+def measure_flow(network: Network, data: Dataset) -> GradientFlow:
+    usable = np.flatnonzero((data.inputs.lengths > 0) & (data.targets.lengths > 0))
+    if not len(usable):
+        raise ValueError("gradient_flow needs a sequence that is not empty")
+    rows = usable[:: -(-len(usable) // MOST_SAMPLES)]
+    measured = []
+    for span in spans(np.maximum(data.inputs.lengths, data.targets.lengths)[rows], STEPS_AT_ONCE):
+        recurrence, d_summary = network.probe(data, Batch(rows[span]), Run(record=True))
+        measured.append((*_step_norms(recurrence, d_summary), recurrence.lengths))
+    norms, distances, lengths = (np.concatenate(parts, axis=-1) for parts in zip(*measured, strict=True))
+
+    def by_distance(step_norms: Array) -> Array:
+        return np.array([np.bincount(d, n) / np.bincount(d) for d, n in zip(distances, step_norms, strict=True)])
+
+    layer = recurrence.layer
+    names = [f"layer {i}{way}" for i in range(layer.num_layers) for way in ("", ", reverse")[: layer.directions]]
+    cell_norms = by_distance(norms[1]) if layer.cell == "lstm" else None
+    both = by_distance(np.hypot.reduce(norms, axis=0))
+    return GradientFlow(both, by_distance(norms[0]), cell_norms, names, int(np.median(lengths)), layer.cell)
+
+
+def _step_norms(recurrence: Recurrence, d_summary: Array) -> tuple[Array, Array]:
+    """Each step's norm as (states, passes, steps), and its distance from the loss as (passes, steps)."""
+    lengths, layer = recurrence.lengths, recurrence.layer
+    with np.errstate(over="ignore", invalid="ignore"):
+        norms = np.array(
+            [np.linalg.norm(delta, axis=-1) for delta in recurrence.deltas(d_summary) if delta is not None]
+        )
+    position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    distances = [np.repeat(lengths, lengths) - 1 - position, position][: layer.directions]
+    return norms, np.array(distances * layer.num_layers)
