@@ -1,0 +1,1 @@
+"""pyrnn's benchmarks. `python -m benchmarks --help` lists those of speed and memory."""

@@ -1,0 +1,69 @@
+"""Readers for the benchmarks' data. None of it ships with pyrnn, because several sets state no licence.
+
+The data folder has a subfolder for each set, which holds a file for each split: `train`, `test` and, for some, `dev`.
+Text is UTF-8. TSV files have two columns, no header and no quoting.
+
+| subfolder | reader | a split's file | made by |
+|---|---|---|---|
+| japanese_vowels | read_series_npz | .npz: X (N, T, 12), padded; lengths (N,); y (N,) | Kudo, Toyama and Shimbo (UCI) |
+| waimai_zh | read_labelled | .tsv: review, label | SophonPlus/ChineseNlpCorpus |
+| sentence_polarity | read_labelled | .tsv: sentence, label | Pang and Lee |
+| tatoeba_en_zh | read_labelled | .tsv: English, Chinese | Tatoeba's volunteers |
+| ud_english_ewt | read_tagged | .tsv: word, tag; a blank line ends a sentence | Stanford, Universal Dependencies |
+| cmudict_g2p | read_pronunciations | .tsv: word, phones with spaces and no stress | Carnegie Mellon University |
+| mnist_captions | read_captions | .npz: images (N, 28, 84); captions (N,) | digits: NIST; LeCun, Cortes and Burges |
+| tiny_shakespeare | read_text | .txt, cut 90% / 5% / 5% | compiled by Andrej Karpathy |
+
+An image of mnist_captions is a row of one to three MNIST digits, and its caption names them, as in "seven two".
+Only japanese_vowels and ud_english_ewt come with official splits, so other scores compare only roughly with papers.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from pyrnn.native import Array
+
+
+def read_text(folder: Path, split: str) -> str:
+    return (folder / f"{split}.txt").read_text(encoding="utf-8")
+
+
+def read_labelled(folder: Path, split: str) -> tuple[list[str], list[str]]:
+    """Texts, and a label or a translation for each."""
+    return _columns(_tsv(folder, split))
+
+
+def read_pronunciations(folder: Path, split: str) -> tuple[list[str], list[list[str]]]:
+    """Words and their phones. A word with several pronunciations comes once for each."""
+    words, spoken = read_labelled(folder, split)
+    return words, list(map(str.split, spoken))
+
+
+def read_tagged(folder: Path, split: str) -> tuple[list[list[str]], list[list[str]]]:
+    """Sentences as lists of words, and a tag for each word."""
+    sentences = [_columns(lines) for lines in _tsv(folder, split).split("\n\n") if lines.strip()]
+    return [words for words, _ in sentences], [tags for _, tags in sentences]
+
+
+def read_series_npz(folder: Path, split: str) -> tuple[list[Array], Array]:
+    """(T, features) arrays without their padding, and a class for each."""
+    with np.load(folder / f"{split}.npz") as file:
+        return [padded[:length] for padded, length in zip(file["X"], file["lengths"], strict=True)], file["y"]
+
+
+def read_captions(folder: Path, split: str) -> tuple[Array, list[list[str]]]:
+    """A float32 row of pixels for each image, and the words of its caption."""
+    with np.load(folder / f"{split}.npz") as file:
+        images, captions = file["images"], file["captions"]
+    return images.astype(np.float32).reshape(len(captions), -1), [str(caption).split() for caption in captions]
+
+
+def _tsv(folder: Path, split: str) -> str:
+    return (folder / f"{split}.tsv").read_text(encoding="utf-8")
+
+
+def _columns(lines: str) -> tuple[list[str], list[str]]:
+    # Not splitlines, which also cuts at separators that a review may contain.
+    cells = [line.partition("\t") for line in lines.split("\n") if line]
+    return [left for left, _, _ in cells], [right for _, _, right in cells]
