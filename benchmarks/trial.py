@@ -1,0 +1,66 @@
+"""Times a whole model in pyrnn or in PyTorch, from raw data to answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+from benchmarks.process import isolated
+from benchmarks.timing import fastest, seconds
+
+LIBRARIES = {"pyrnn": "pyrnn", "PyTorch": "benchmarks.torch_models"}
+
+# The PyTorch models have only this recipe, so pyrnn is held to it wherever it has the option.
+COMMON_RECIPE = {
+    "batch_size": 32,
+    "clip_norm": 1.0,
+    "dropout": 0.0,
+    "learning_rate": 3e-3,
+    "max_vocabulary": None,
+    "num_layers": 1,
+    "optimizer": "adam",
+    "pooling": "last",
+    "recurrent_dropout": 0.0,
+    "schedule": "constant",
+    "subwords": False,
+    "tokenizer": "chars",
+    "verbose": False,
+    "weight_decay": 0.0,
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: dict[str, float]  # of "fit" and of each question
+    answers: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: str
+    options: dict[str, Any]
+    data: tuple[Any, ...]  # the arguments of `fit`
+    questions: dict[str, Callable[[Any], Any]]  # each takes the fitted model
+
+    def run(self, threads: int) -> dict[str, Outcome]:
+        """Each library's outcome, from a process of its own."""
+        return {name: isolated(threads, self._measure, module, threads) for name, module in LIBRARIES.items()}
+
+    def _measure(self, module: str, threads: int) -> Outcome:
+        library = import_module(module)
+        library.set_num_threads(threads)
+        kind = getattr(library, self.model)
+        accepted = signature(kind).parameters
+        options = {name: value for name, value in COMMON_RECIPE.items() if name in accepted} | self.options
+        kind(**options | {"epochs": 1}).fit(*map(_taste, self.data))  # so that lazy imports and set-up are not timed
+        model = kind(**options)
+        fit = seconds(partial(model.fit, *self.data))
+        calls = {name: partial(question, model) for name, question in self.questions.items()}
+        return Outcome({"fit": fit} | fastest(calls), {name: call() for name, call in calls.items()})
+
+
+def _taste(data: Any) -> Any:
+    """A few batches' worth. Samples come from all over, in case they are sorted by class."""
+    return data[:5000] if isinstance(data, str) else data[:: max(len(data) // 64, 1)]
