@@ -17,6 +17,9 @@ function(pyrnn_add_kernels target name vector_bytes)
   target_compile_definitions(pyrnn_${name} PRIVATE
     PYRNN_ISA=${name} PYRNN_ISA_NAME="${name}" PYRNN_VECTOR_BYTES=${vector_bytes})
   target_compile_options(pyrnn_${name} PRIVATE -fno-math-errno ${ARGN})
+  if(PYRNN_SANITIZE MATCHES address)  # tracking the scope of every inlined vector is slow to compile and to run
+    target_compile_options(pyrnn_${name} PRIVATE -fno-sanitize-address-use-after-scope)
+  endif()
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:pyrnn_${name}>)
 endfunction()
 

@@ -66,6 +66,7 @@ template <class T>
 class Output {
  public:
   Output() = default;
+  // NOLINTNEXTLINE(google-explicit-constructor): a shape is not the array's contents
   explicit Output(Shape shape) : columns_(*(shape.end() - 1)) {
     constexpr Index kRecycledBytes = 16 << 10;
     Index bytes = kBytes<T>;

@@ -13,7 +13,8 @@ namespace {
 template <class T>
 Sequences<const T> sequences_of(py::handle object, const char* name, const std::vector<Index>& lengths, Index width) {
   const bool listed = py::isinstance<py::tuple>(object);
-  if (!listed && !(py::isinstance<py::array>(object) && py::reinterpret_borrow<py::array>(object).ndim() == 3)) {
+  const bool has_padding = py::isinstance<py::array>(object) && py::reinterpret_borrow<py::array>(object).ndim() == 3;
+  if (!listed && !has_padding) {
     return end_to_end<const T>(matrix<const T>(object, name, checked_total(lengths), width), lengths);
   }
   if (py::len(object) != lengths.size()) refuse(name, "must have as many sequences as there are lengths");

@@ -112,11 +112,13 @@ void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace) {
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define PYRNN_INSTANTIATE(T)                                                                                   \
   template void infer(const Pack<T>&, const Batch<T>&, const Results<T>&, Interrupt&);                         \
   template Tape<T> forward(std::shared_ptr<const Pack<T>>, const Batch<T>&, const Results<T>&, const Dropout&, \
                            Interrupt&);                                                                        \
   template void read_trace(const Tape<T>&, Index, const Trace<T>&);
+// NOLINTEND(bugprone-macro-parentheses)
 PYRNN_INSTANTIATE(float)
 PYRNN_INSTANTIATE(double)
 

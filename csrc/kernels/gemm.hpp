@@ -90,7 +90,11 @@ void multiply_strip(const Strip<T>& strip, Index tiles) {
     const T *a = a_tile, *a_lower = a + 3 * a_row, *b = strip.b;  // x86 can add a_row to a pointer once or twice
     const auto add_depth = [&](Index i) PYRNN_LAMBDA {
       multiply_add<T, M, N>(
-          sums, [&](int m) PYRNN_LAMBDA { return broadcast((m < 3 ? a : a_lower)[m % 3 * a_row]); },
+          sums,
+          [&](int m) PYRNN_LAMBDA {
+            const T* half = m < 3 ? a : a_lower;  // named, because GCC's UBSan miscompiles a subscript on ?:
+            return broadcast(half[m % 3 * a_row]);
+          },
           [&](int n)
               PYRNN_LAMBDA { return load(b + i * kPanel<T> + n / kPanelVectors * b_panel + n % kPanelVectors * kL); });
       advance(a, a_depth);

@@ -64,9 +64,10 @@ class Recycler {
       live_bytes_ += idle_[i]->bytes;
       return pop(i);
     }
-    peak_bytes_ = most(peak_bytes_, live_bytes_ + bytes);
-    trim(2 * peak_bytes_ - live_bytes_ - bytes);
+    const Index peak = most(peak_bytes_, live_bytes_ + bytes);
+    trim(2 * peak - live_bytes_ - bytes);
     Header* block = allocate(bytes);
+    peak_bytes_ = peak;  // only now, or one refused request would lift the limit for good
     live_bytes_ += bytes;
     return block;
   }

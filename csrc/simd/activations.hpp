@@ -1,5 +1,5 @@
 // exp, sigmoid, tanh and log1p on vectors. Worst relative error in float32: 1e-6 for tanh, and 1e-6 + 6e-8 |x| for
-// exp and sigmoid; in float64 a few units in the last place. They saturate at any size and let NaN through.
+// exp and sigmoid; in float64 as many units in the last place. They saturate at any size and let NaN through.
 #pragma once
 
 #include <limits>
