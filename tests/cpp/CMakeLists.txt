@@ -1,0 +1,20 @@
+find_package(doctest 2.4 QUIET)
+if(NOT doctest_FOUND)
+  include(FetchContent)
+  FetchContent_Declare(doctest GIT_REPOSITORY https://github.com/doctest/doctest.git GIT_TAG v2.4.12 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(doctest)
+endif()
+
+set(suites activations bptt cells dropout losses memory optimizer pool product threads)
+list(TRANSFORM suites REPLACE "(.+)" "test_\\1.cpp" OUTPUT_VARIABLE sources)
+add_executable(pyrnn_tests main.cpp network.cpp ${sources})
+target_link_libraries(pyrnn_tests PRIVATE pyrnn::core doctest::doctest)
+target_compile_definitions(pyrnn_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)  # they also compile faster
+
+# AVX-512's vector width and tiles without its instructions, so that every CPU tests them.
+pyrnn_add_kernels(pyrnn_tests wide 64)
+
+foreach(suite IN LISTS suites)
+  add_test(NAME ${suite} COMMAND pyrnn_tests --source-file=*test_${suite}.cpp)
+  set_tests_properties(${suite} PROPERTIES TIMEOUT 600 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()
