@@ -86,9 +86,7 @@ def read_series(
         series.append(_read_one(name if form == "one" else f"{name}[{i}]", item, columns, step))
         columns = columns or series[-1].columns
         if series[-1].values.shape[1] != series[0].values.shape[1]:
-            raise ValueError(
-                f"{series[-1].name} has {series[-1].values.shape[1]} features, but {series[0].name} has {series[0].values.shape[1]}"
-            )
+            raise ValueError(f"{name}[{i}] has {series[-1].values.shape[1]} features, unlike the series before it")
     if not series:
         raise ValueError(f"{name} holds no series")
     return series, form
@@ -133,7 +131,7 @@ def _on_even_steps(name: str, data: Any, step: str | None) -> tuple[Any, Calenda
         gaps = set(np.diff(index).tolist()) if index.dtype.kind in "iu" else {0}
         if len(gaps) > 1 or min(gaps, default=1) <= 0:
             raise ValueError(
-                f"the index of {name} is neither dates nor evenly rising integers; parse it with pandas.to_datetime, or "
+                f"the index of {name} is neither dates nor evenly rising integers; parse it with to_datetime, or "
                 "if the rows are already in order and evenly spaced, drop it with reset_index(drop=True)"
             )
         return data, Calendar(kind, int(index[-1]), min(gaps, default=1), None, **describe)
@@ -155,7 +153,7 @@ def _even_grid(name: str, index: Any, kind: str, step: str | None) -> Any:
         candidates = [step or index.freq]
     else:
         runs = [index, *(index[i : i + n] for n in (3, 8) for i in range(0, len(index), 1 + len(index) // 50))]
-        found = Counter(pd.infer_freq(run) for run in runs if len(run) >= 3)
+        found = Counter(type(run)(run, freq="infer").freq for run in runs if len(run) >= 3)
         candidates = [index.freq, *(frequency for frequency, _ in found.most_common(6))]
         candidates += [(index[1:] - index[:-1]).min()] if len(index) > 1 else []
     grids = []

@@ -90,4 +90,9 @@ def find_season(series: list[Array]) -> int:
     peaks = [
         lag for lag in peaks if rise[lag] > 0.1 and correlation[lag] > max(0.15, 3 / np.sqrt(min(map(len, lanes))))
     ]
-    return next((lag for lag in peaks if correlation[lag] > 0.9 * correlation[peaks].max()), 1)
+    season = next((lag for lag in peaks if correlation[lag] > 0.9 * correlation[peaks].max()), 1)
+    if season > 60 and correlation[season] < 1.1 * correlation[season - 3]:  # a broad peak, whose very top is noise
+        near = np.arange(season - season // 8, min(season + season // 8, longest) + 1)
+        curve = np.polynomial.Polynomial.fit(near, correlation[near] / (1 - near / min(map(len, lanes))), 2)
+        return int(near[np.argmax(curve(near))])
+    return season

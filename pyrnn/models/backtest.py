@@ -69,7 +69,7 @@ def rolling_errors(
     count, total, squares = moments
     if not count.any():
         raise ValueError(
-            f"there is nothing to score: the series needs window={head.window} steps, then horizon={head.steps} new ones"
+            f"nothing to score: the series needs window={head.window} steps, then horizon={head.steps} new ones"
         )
     means = errors.sum(axis=2) / count.sum()
     result = Backtest(

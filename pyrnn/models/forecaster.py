@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from pyrnn.models.model import Callbacks, Model
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
 from pyrnn.network.forecasting import Extrapolator, Horizon, WindowColumn
-from pyrnn.training.autoregression import ForecastCalibration, start_linear
+from pyrnn.training.autoregression import calibrate_forecasts, start_linear
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.recipe import Recipe
 
@@ -45,10 +45,10 @@ class Forecaster(Model):
     cell: str = "gru"
     bidirectional: bool = False
     batch_size: int = 128
-    learning_rate: float = 1e-3
+    learning_rate: float = 2e-3
 
     _wiring = Extrapolator
-    _recipe = Recipe(epochs=4, fewest_updates=300, most_updates=10_000, calibration=ForecastCalibration)
+    _recipe = Recipe(epochs=5, fewest_updates=300, most_updates=10_000, calibration=calibrate_forecasts)
 
     def fit(self, series: Any, y: None = None, *, validation_data: Any = None, callbacks: Callbacks = ()) -> Forecaster:
         """Learn from scratch, and return the model. `validation_data` is more series."""
@@ -131,7 +131,7 @@ class Forecaster(Model):
 
     def _last_windows(self, series: list[Series]) -> Array:
         """Each series' last window. A gap at the end is time that passed, so it is filled with the model's forecast."""
-        head = self._network.head
+        head = self._fitted.head
         windows = np.array([s.values[-head.window :] for s in series])
         for i in np.flatnonzero(np.isnan(windows[:, -1]).any(axis=1)):
             values = _tail(series[i], head.window).copy()
@@ -156,7 +156,7 @@ class Forecaster(Model):
 
     def _first_unseen(self, series: Series) -> int:
         """Where the training data ends within `series`, or else the first step with a whole window before it."""
-        head = self._network.head
+        head = self._fitted.head
         for tail in (np.array(t["values"], float) for t in head.tails):
             last = np.isclose(series.values, tail[-1], rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
             for end in np.flatnonzero(last)[::-1][:1000] + 1:
@@ -178,7 +178,7 @@ class Forecaster(Model):
             if s.values.shape[1] != network.inputs.width or len(s) < network.head.window:
                 raise ValueError(
                     f"{s.name} must be (time, features) with {network.inputs.width} feature(s) and at least "
-                    f"window={network.head.window} steps, got {s.values.shape}; a batch is (B, time, features) or a list"
+                    f"window={network.head.window} steps, got {s.values.shape}; a batch is a 3-D array or a list"
                 )
         return given
 
@@ -215,18 +215,17 @@ class Forecaster(Model):
         scaled = [(s.values - network.inputs.mean) / network.inputs.scale for s in examples.series]
         windows = Windows.over(scaled, network.head.window, network.head.steps)
         if not len(windows):
-            raise ValueError(
-                f"the {purpose.replace('exact', 'given')} series has no value that follows a whole window of {network.head.window} steps"
-            )
-        return Dataset(*(WindowColumn(windows, network.head, network.dtype, future) for future in (False, True)))
+            raise ValueError(f"no value of the series follows a whole window of {network.head.window} steps")
+        past = WindowColumn(windows, network.head, network.dtype, future=False)
+        return Dataset(past, replace(past, future=True))
 
     def _remember(self, examples: SeriesSet) -> None:
-        head: Any = self._network.head
+        head = self._fitted.head
         tails = [(s, _tail(s, head.window)) for s in examples.series]
         head.form = examples.form
         head.tails = [
             {
-                "values": np.where(np.isnan(tail), None, tail).tolist(),
+                "values": np.ma.masked_invalid(tail).tolist(),
                 "flat": s.flat,
                 "calendar": s.calendar and asdict(s.calendar),
             }
@@ -243,7 +242,8 @@ def _tail(series: Series, window: int) -> Array:
 def _window(series: list[Series], options: Options) -> int:
     shortest, window = min(series, key=len), options.window
     if window == "auto":
-        wanted = max(2 * options.horizon, 2 * find_season([s.values for s in series]), 16)
+        season = find_season([s.values for s in series])
+        wanted = max(2 * options.horizon, season * (2 if season < 100 else 1), 16)
         window = max(1, min(wanted, 512, (len(shortest) - options.horizon) // (4 if len(series) == 1 else 2)))
     if len(shortest) < window + options.horizon:
         raise ValueError(

@@ -95,8 +95,7 @@ class Generator(Supervised):
         pairs = zip(
             *(np.split(ids, np.cumsum(n)[:-1]) for ids, n in (written[:2], (true, targets.lengths))), strict=True
         )
-        weights = np.ones(len(examples)) if examples.weights is None else examples.weights
-        return scores.accuracy(np.array([np.array_equal(*pair) for pair in pairs]), weights)
+        return scores.accuracy(np.array([np.array_equal(*pair) for pair in pairs]), scores.step_weights(examples, 1))
 
     def _write(self, column: Column, how: Search, limits: Array, beams: int = 1) -> search.Written:
         network = self._fitted

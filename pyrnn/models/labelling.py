@@ -31,6 +31,7 @@ class Labeller(Supervised):
     tokenizer: str = "auto"
     subwords: bool = True
     class_weight: Any = None
+    learning_rate: float = 5e-3
 
     @property
     def classes_(self) -> Array:
@@ -57,12 +58,13 @@ class Labeller(Supervised):
             return scores.r_squared(head.restore(decisions), examples)
         if isinstance(head, Classes) and isinstance(examples.targets, Tokens):
             true = head.places(examples.targets, unseen=head.size)
-            return scores.accuracy(decisions == true, scores.step_weights(examples) * (true != SKIP))
-        true = head.column(examples.targets, self._network.dtype).take(Batch(np.arange(len(examples))))[0]
-        missing = np.isnan(true)
-        return scores.accuracy(
-            ((decisions == true) | missing).all(axis=1), scores.step_weights(examples) * ~missing.all(axis=1)
-        )
+            return scores.accuracy(
+                decisions == true, scores.step_weights(examples, examples.targets.lengths) * (true != SKIP)
+            )
+        flags = head.column(examples.targets, self._network.dtype)
+        true = flags.take(Batch(np.arange(len(examples))))[0]
+        missing, weights = np.isnan(true), scores.step_weights(examples, flags.lengths)
+        return scores.accuracy(((decisions == true) | missing).all(axis=1), weights * ~missing.all(axis=1))
 
     def _answer(self, X: Any, finish: Callable[[Array], Array] | None) -> Any:
         return self._fitted.apply(self._column(X), finish)
@@ -123,7 +125,6 @@ class ManyToMany(Labeller):
     bidirectional: bool | str = "auto"
     bptt: int | None = None
     dropout: float = 0.3
-    learning_rate: float = 5e-3
 
     _wiring = Tagger
     _recipe = Recipe(epochs=8, fewest_updates=500, most_updates=30_000, calibration=calibrate_labels)

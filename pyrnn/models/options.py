@@ -108,7 +108,7 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     if o["activation"] != "tanh" and o["cell"] != "rnn":
         raise ValueError(f"activation={o['activation']!r} applies only to cell='rnn', but cell is {o['cell']!r}")
     if o.get("bidirectional") is True and o.get("bptt"):
-        raise ValueError("bidirectional=True needs whole sequences, and bptt cuts them; choose one")
+        raise ValueError("a model cannot be bidirectional under bptt, which cuts the sequences that it would read back")
     if o.get("class_weight") is not None and o["task"] != "classification":
         raise ValueError(f"class_weight applies only to task='classification', but task is {o['task']!r}")
     if "task" in o and o["task"] != "regression" and o["loss"] != "mse":

@@ -13,8 +13,8 @@ def all_targets(examples: Examples) -> Array:
     return examples.targets.take(Batch(np.arange(len(examples))))[0]
 
 
-def step_weights(examples: Examples) -> Array:
-    return np.repeat(np.ones(len(examples)) if examples.weights is None else examples.weights, examples.targets.lengths)
+def step_weights(examples: Examples, lengths: Array | int) -> Array:
+    return np.repeat(np.ones(len(examples)) if examples.weights is None else examples.weights, lengths)
 
 
 def accuracy(right: Array, weights: Array) -> float:
@@ -26,7 +26,7 @@ def accuracy(right: Array, weights: Array) -> float:
 def r_squared(predicted: Array, examples: Examples) -> float:
     """The mean over the outputs, as in scikit-learn. Missing targets are left out."""
     true = all_targets(examples).astype(float)
-    weights = step_weights(examples)[:, None] * ~np.isnan(true)
+    weights = step_weights(examples, examples.targets.lengths)[:, None] * ~np.isnan(true)
     used = weights.any(axis=0)
     if not used.any():
         raise ValueError("y has no targets to score")

@@ -21,7 +21,7 @@ MOST_LAGS = 1024  # that the head sees directly
 
 @dataclass
 class Horizon(Head):
-    """The next `steps` values, as changes from the window's last value: first the point forecast, then each quantile."""
+    """The next `steps` values, as changes from the window's last value: the point forecast, then each quantile."""
 
     kind = "horizon"
     steps: int

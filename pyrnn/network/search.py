@@ -96,7 +96,7 @@ def beam_search(step: Step, state: State, limits: Array, width: int) -> Written:
     count = len(limits)
     best = np.full(count, -np.inf)
     best_end = np.zeros((count, 2), np.int64)  # the length, and the place of the last token in that step of `history`
-    ended = np.zeros(count, bool)
+    ended, cut_short = np.zeros(count, bool), 0
     rows, scores = np.arange(count, dtype=np.int32), np.zeros((count, 1))
     tokens = np.full(count, BOUNDARY, np.int32)
     history: list[tuple[Array, Array]] = []  # each step's tokens, and the places of the tokens before them
@@ -122,12 +122,14 @@ def beam_search(step: Step, state: State, limits: Array, width: int) -> Written:
         ][stuck]
 
         totals[ending] = -np.inf
-        kept = ~full & (totals.max(axis=1) > best[rows])
+        promising = totals.max(axis=1) > best[rows]
+        cut_short += int(np.count_nonzero(full & (promising | stuck)))
+        kept = promising & ~full
         rows, scores, parents = rows[kept], totals[kept], parents[kept].ravel()
         tokens, state = choices[kept].ravel().astype(np.int32), state.of_rows(parents)
         history.append((tokens, parents))
     lengths = best_end[:, 0].copy()
-    return Written(_trace_back(history, lengths, best_end[:, 1]), lengths, int(np.count_nonzero(~ended)), best)
+    return Written(_trace_back(history, lengths, best_end[:, 1]), lengths, cut_short, best)
 
 
 def _best_continuations(log_probabilities: Array, scores: Array, width: int) -> tuple[Array, Array]:

@@ -17,20 +17,22 @@ from pyrnn.network.forecasting import Extrapolator, Horizon
 from pyrnn.training.calibration import Calibration
 
 LATEST = 0.15  # the share of each series that choices are checked on
-PENALTIES = np.array([1e-6, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0])  # times the changes' mean square
+PENALTIES = np.array([1e-6, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0])  # times the changes' mean square
+PLENTY = 20_000  # windows
 MOST_VALUES = 1 << 21  # in the regression's matrix
 
 
 def start_linear(network: Extrapolator, windows: Windows) -> None:
-    """Sets the head to a ridge regression on the window. The latest part chooses its penalty, and whether it sees the level."""
+    """Sets the head to a ridge regression on the window. The latest part chooses its penalty and `level`."""
     head = network.head
     head.level = not head.relative
     early, late = (_Rows(head, windows, rows) for rows in windows.split_latest(2 * LATEST))
-    candidates = [(level, penalty) for level in {False, head.level} for penalty in PENALTIES]
-    errors = [
-        late.error(early.solve(*candidate)) * (1.02 if candidate[0] else 1) for candidate in candidates
-    ]  # a level can drift
+    candidates = [(level, penalty) for level in sorted({False, head.level}) for penalty in PENALTIES]
     everything = _Rows(head, windows, np.arange(len(windows)))
+    # The latest part is a small sample. So a series that stays about its mean gets the benefit of the doubt on using
+    # the level, and one that wanders must show a gain.
+    handicap = 0.7 if everything.wandering < 0.3 else 1.02
+    errors = [late.error(early.solve(level, penalty)) * (handicap if level else 1) for level, penalty in candidates]
     head.level, penalty = candidates[int(np.argmin(errors))] if len(late.x) else (False, 0.1)
     solution = everything.solve(head.level, penalty)
 
@@ -54,28 +56,34 @@ class _Rows:
         self.y = bridge_gaps(np.c_[np.zeros(len(pasts)), (futures - last) / unit])[:, 1:]
         if (whole := ~np.isnan(futures[:, -1])).any():  # a gap at the future's end has no value to bridge to
             self.x, self.y = self.x[whole], self.y[whole]
+        # The share of the variance that lies between windows, not within them.
+        self.wandering = pasts.mean(axis=1).var() / (pasts.var() or 1) if len(pasts) else 0
         self.gram, self.cross = self.x.T @ self.x, self.x.T @ self.y
 
     def solve(self, level: bool, penalty: float) -> Array:
-        # The penalty is on the weights of the window's values. Without the level those sum to 1, so it pulls towards
-        # the window's mean; with it, towards the series' mean.
+        # The older a lag, the harder its weight is pulled to zero, so a window that is too long costs little.
         lags = len(self.gram) - 2
-        last = np.r_[-np.ones(lags), float(level), 0]  # the last value's weight is 1 + last . solution
+        ages = np.arange(lags, 0, -1) / max(lags, 1)
         strength = penalty * (np.trace(self.gram[:lags, :lags]) / max(lags, 1) / 2 + 1e-9)
-        matrix = self.gram + strength * (np.diag(np.r_[np.ones(lags), 1e-6, 1e-6]) + np.outer(last, last))
+        matrix = self.gram + strength * np.diag(np.r_[ages**1.5, 1e-6, 1e-6]) + 1e-9 * np.eye(lags + 2)
         used = np.r_[np.ones(lags, bool), level, True]
         solution = np.zeros_like(self.cross)
-        solution[used] = np.linalg.solve(matrix[np.ix_(used, used)], (self.cross - strength * last[:, None])[used])
+        solution[used] = np.linalg.solve(matrix[np.ix_(used, used)], self.cross[used])
         return solution
 
     def error(self, solution: Array) -> float:
         return float(((self.y - self.x @ solution) ** 2).sum())
 
 
+def calibrate_forecasts(network: Network, data: Dataset) -> Calibration | None:
+    """With many windows there are few epochs and little to memorise, and the latest part is worth more in training."""
+    return ForecastCalibration(network) if len(data) < PLENTY else None
+
+
 class ForecastCalibration(Calibration):
     """The baseline is the linear start. The intervals are also widened or narrowed to fit the latest data."""
 
-    def __init__(self, network: Network, data: Dataset) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__(network, copy.deepcopy(network.dense))
         self.stretch = 1.0
 

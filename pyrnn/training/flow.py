@@ -48,7 +48,7 @@ class GradientFlow:
 
     @property
     def verdict(self) -> str:
-        """Is "exploding" past 100 times the start, else "vanishing" if `reach` is below the median length, else "healthy"."""
+        """One of "exploding" (past 100 times the start), "vanishing" (`reach` below the median length), "healthy"."""
         if not (self.relative <= EXPLODED).all():
             return "exploding"
         return "vanishing" if self.reach < self.typical_length else "healthy"

@@ -1,0 +1,159 @@
+"""Threads, repeatability, and a native library's manners towards its process."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+from helpers import VARIANTS, assert_close, assert_same, random_layer, run_python
+
+import pyrnn
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's own interfaces")
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(("hidden", "batch", "steps"), [(23, 211, 9), (131, 19, 12), (601, 2, 5)])
+def test_outputs_are_the_same_to_the_bit_in_any_batch_on_any_threads(variant, hidden, batch, steps):
+    rng, layer = np.random.default_rng(0), random_layer(variant, 101, hidden, num_layers=2)
+    x = [rng.normal(size=(n, 101)).astype("f4") for n in rng.integers(1, steps + 1, batch)]
+    dy = [rng.normal(size=(len(sequence), layer.output_size)) for sequence in x]
+    pyrnn.set_num_threads(1)
+    alone, serial = [layer(sequence)[0] for sequence in x], layer.backward(layer.forward(x)[2], dy)
+    for threads in (1, 2, 3, 7, 16):
+        pyrnn.set_num_threads(threads)
+        y, _, tape = layer.forward(x)
+        grads = layer.backward(tape, dy)
+        assert_same([layer(x)[0], y, grads.x], [alone, alone, serial.x])
+        assert_same(layer.backward(layer.forward(x)[2], dy).params, grads.params)
+        for name, gradient in grads.params.items():
+            assert_close(gradient, serial.params[name], 1e-5)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 7, 16])
+def test_training_repeats_to_the_bit_and_predictions_ignore_the_batch(threads):
+    pyrnn.set_num_threads(threads)
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefgh"), n)) for n in rng.integers(1, 20, 300)]
+    for kind, y in [(pyrnn.ManyToOne, [w[0] for w in words]), (pyrnn.Seq2Seq, words)]:
+        first, second = (kind(epochs=1, recurrent_dropout=0.1, random_state=3).fit(words, y) for _ in range(2))
+        assert_same(first.state_dict(), second.state_dict())
+        together = first.transform(words)
+        pyrnn.set_num_threads(1)
+        assert_same(np.concatenate([first.transform([word]) for word in words[:20]]), together[:20])
+        pyrnn.set_num_threads(threads)
+
+
+def test_calls_from_many_python_threads_give_the_serial_results():
+    layer, rng = random_layer("lstm", 16, 48), np.random.default_rng(0)
+    inputs = [rng.normal(size=(*rng.integers(1, 30, 2), 16)).astype("f4") for _ in range(50)]
+    expected = [layer(x)[0] for x in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda i: np.array_equal(layer(inputs[i % 50])[0], expected[i % 50]), range(3000)))
+
+
+def test_threadpoolctl_sees_and_limits_the_pool():
+    pyrnn.set_num_threads(5)
+    assert [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "pyrnn"] == [5]
+    with threadpoolctl.threadpool_limits(1):
+        assert pyrnn.get_num_threads() == 1
+    assert pyrnn.get_num_threads() == 5
+
+
+COUNT = "import pyrnn; print(pyrnn.get_num_threads())"
+
+
+def test_the_default_thread_count_follows_the_environment():
+    assert run_python("-c", COUNT, PYRNN_NUM_THREADS="5", OMP_NUM_THREADS="3") == "5\n"
+    assert run_python("-c", COUNT, PYRNN_NUM_THREADS="", OMP_NUM_THREADS="3,2") == "3\n"
+
+
+@linux_only
+def test_the_default_thread_count_follows_affinity():
+    pin = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}]); "
+    assert run_python("-c", pin + COUNT, PYRNN_NUM_THREADS="", OMP_NUM_THREADS="") == "1\n"
+
+
+def test_an_unknown_instruction_set_is_refused_at_import():
+    with pytest.raises(AssertionError, match=r"PYRNN_ISA=mmx is not.*baseline"):
+        run_python("-c", "import pyrnn", PYRNN_ISA="mmx")
+
+
+def test_show_config():
+    assert "instruction set: baseline" in run_python("-c", "import pyrnn; pyrnn.show_config()", PYRNN_ISA="baseline")
+
+
+FIT = """
+import os, sys, time, numpy as np, pyrnn
+pyrnn.set_num_threads(2)
+X = np.random.default_rng(0).normal(size=(64, 30, 8))
+fit = lambda: pyrnn.ManyToOne(epochs=2, random_state=0).fit(X, X[:, 0, 0] > 0).predict_proba(X)
+"""
+
+
+@linux_only
+def test_fit_fork_and_fit_again():
+    run_python(
+        "-c", FIT + "want = fit()\nif os.fork() == 0: os._exit(int((fit() != want).any()))\nsys.exit(os.wait()[1])"
+    )
+
+
+@linux_only
+def test_idle_workers_sleep():
+    script = """
+before = set(os.listdir("/proc/self/task"))
+fit()
+(worker,) = set(os.listdir("/proc/self/task")) - before
+while open(f"/proc/self/task/{worker}/stat").read().split()[2] != "S":
+    time.sleep(0.01)
+"""
+    run_python("-c", FIT + script, timeout=60)
+
+
+@pytest.mark.parametrize("first", ["pyrnn", "torch, sklearn.svm"])
+def test_it_imports_beside_other_native_libraries(first):
+    run_python("-c", f"import {first}, torch, sklearn.svm\n{FIT}\ntorch.ones(300, 300) @ torch.ones(300, 300); fit()")
+
+
+def test_import_pulls_in_no_optional_library():
+    script = "import sys, pyrnn; print({'torch', 'sklearn', 'pandas', 'matplotlib', 'tqdm'} & set(sys.modules))"
+    assert run_python("-c", script) == "set()\n"
+
+
+@linux_only
+def test_ctrl_c_ends_a_long_call_and_leaves_the_layer_usable():
+    # The call would take hours, and the timer's thread can only fire while the GIL is released.
+    script = """
+import os, signal, threading, numpy as np, pyrnn
+layer = pyrnn.LSTM(1, 2048, num_layers=2, proj_size=1)
+x = np.broadcast_to(np.float32(1), (4, 10**8, 1))
+want = layer(x[:, :3])[0]
+threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    layer(x)
+except KeyboardInterrupt:
+    print((layer(x[:, :3])[0] == want).all())
+"""
+    assert run_python("-c", script, timeout=60) == "True\n"
+
+
+def test_numpy_keeps_its_subnormals_and_its_global_generator():
+    def subnormals_work():
+        return np.array([1e-40], "f4")[0] * np.float32(2) > 0 and float("1e-310") / 2 > 0
+
+    X, seen = np.random.default_rng(0).normal(size=(20, 5, 3)), []
+    state = np.random.get_state()[1].copy()  # noqa: NPY002
+    pyrnn.ManyToOne(epochs=1).fit(X, X[:, 0, 0] > 0, callbacks=[lambda *_: seen.append(subnormals_work())])
+    with pytest.raises(FloatingPointError):
+        pyrnn.ManyToOne(learning_rate=1e38).fit(X, X[:, 0, 0] > 0)
+    assert seen == [True] and subnormals_work()
+    assert_same(np.random.get_state()[1], state)  # noqa: NPY002
+
+
+def test_the_core_flushes_a_vanishing_gradient_before_it_turns_slow():
+    layer = pyrnn.RNN(1, 1, activation="identity", bias=False)
+    layer.load_state_dict({"weight_ih_l0": [[1]], "weight_hh_l0": [[0.5]]})
+    dx = layer.backward(layer.forward(np.zeros((200, 1)))[2], None, np.ones((1, 1))).x
+    assert dx[dx > 0].min() == np.finfo("f4").tiny

@@ -1,0 +1,100 @@
+"""Saved models: whole when they open, and refused clearly when they cannot."""
+
+import pickle
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from helpers import assert_same, run_python
+from toys import JOBS, fitted, outputs
+
+import pyrnn
+from pyrnn import storage
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_model_opens_whole(name, tmp_path):
+    model, X, y = fitted(name, num_layers=2)
+    model.save(tmp_path / "model.safetensors")
+    loaded = pyrnn.load(str(tmp_path / "model.safetensors"))
+    assert (type(loaded), loaded.get_params(), loaded.history_) == (type(model), model.get_params(), model.history_)
+    assert_same(outputs(loaded, X), outputs(model, X))
+    assert_same(safetensors.numpy.load_file(tmp_path / "model.safetensors"), model.state_dict())
+    assert_same(loaded.partial_fit(X, y).state_dict(), model.partial_fit(X, y).state_dict())
+
+
+def test_a_model_opens_in_a_new_process(tmp_path):
+    model, X, _ = fitted("steps-labels")
+    model.save(tmp_path / "m")
+    script = f"import pyrnn; print(pyrnn.load({str(tmp_path / 'm')!r}).predict_proba({X[:1]})[0].tolist())"
+    assert run_python("-c", script).strip() == str(model.predict_proba(X[:1])[0].tolist())
+
+
+def test_odd_text_and_later_options_survive(tmp_path):
+    X = [['"checksum":"' + "0" * 64 + '"', "\ud800", "\0\n"], ["😀", "1"]]
+    model = pyrnn.ManyToMany(epochs=1, class_weight={1: 2.0}).fit(X, [[1, 2, 1], [2, 2]]).set_params(hidden_size=3)
+    model.save(tmp_path / "m")
+    assert pyrnn.load(tmp_path / "m").get_params() == model.get_params()
+    assert_same(pyrnn.load(tmp_path / "m").predict_proba(X), model.predict_proba(X))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    fitted("one-numbers", hidden_size=1, bidirectional=False, cell="rnn", epochs=1)[0].save(tmp_path / "m")
+    return tmp_path / "m"
+
+
+def test_any_flipped_bit_or_cut_is_refused(saved):
+    content = saved.read_bytes()
+    for at in range(len(content)):
+        for damaged in (content[:at], content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :]):
+            saved.write_bytes(damaged)
+            with pytest.raises(ValueError, match=r"damaged|not a pyrnn model|format version"):
+                pyrnn.load(saved)
+
+
+def test_foreign_and_newer_files_are_named(saved, monkeypatch):
+    model = pyrnn.load(saved)
+    saved.write_bytes(pickle.dumps(model))
+    with pytest.raises(ValueError, match="not a safetensors file"):
+        pyrnn.load(saved)
+    safetensors.numpy.save_file({"weight": np.ones(3)}, saved)
+    with pytest.raises(ValueError, match="not a pyrnn model"):
+        pyrnn.load(saved)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT_VERSION", 99)
+        model.save(saved)
+    with pytest.raises(ValueError, match=r"version '99'.*upgrade"):
+        pyrnn.load(saved)
+
+
+def test_sizes_are_checked_against_the_file_before_they_are_allocated(saved):
+    description, arrays = storage.read(saved)
+    description["options"] |= {"hidden_size": 65536, "num_layers": 1024}
+    storage.write(saved, description, arrays)
+    with pytest.raises(ValueError, match="more weights than there are"):
+        pyrnn.load(saved)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+def test_a_failed_save_leaves_the_earlier_file_whole(saved):
+    before = saved.read_bytes()
+    script = f"""
+import resource, toys
+model = toys.fitted("one-label")[0]
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+try:
+    model.save({str(saved)!r})
+except OSError as error:
+    print(error.filename)
+"""
+    assert run_python("-B", "-c", script).strip() == str(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_saving_keeps_a_files_permissions_and_links(saved):
+    saved.chmod(0o600)
+    (link := saved.with_name("latest")).symlink_to(saved)
+    fitted("one-label")[0].save(link)
+    assert link.is_symlink() and saved.stat().st_mode & 0o777 == 0o600 and pyrnn.load(saved).task == "classification"

@@ -1,0 +1,59 @@
+"""Small made-up jobs that only a network with a memory can learn, one for each mode and kind of target."""
+
+import numpy as np
+
+import pyrnn
+
+
+def words(count, seed, longest=6):
+    rng = np.random.default_rng(seed)
+    return ["".join(rng.choice(list("abcd"), n)) for n in rng.integers(1, longest + 1, count)]
+
+
+def signals(count, seed, longest=6):
+    rng = np.random.default_rng(seed)
+    return [rng.normal(5, 3, size=(n, 2)) for n in rng.integers(2, longest + 1, count)]
+
+
+def vectors(count, seed):
+    return np.random.default_rng(seed).normal(size=(count, 3))
+
+
+def job(kind, make, answer, **options):
+    return kind, options, lambda count, seed=0: (X := make(count, seed), [answer(x) for x in X])
+
+
+def spell(v):
+    return ["up" if value > 0 else "down" for value in v[: 2 + (v[2] > 0)]]
+
+
+JOBS = {
+    "one-label": job(pyrnn.ManyToOne, words, lambda w: w[0], pooling="last", bidirectional=False),
+    "one-flags": job(pyrnn.ManyToOne, words, lambda w: sorted(set(w) - {"d"}), task="multilabel"),
+    "one-numbers": job(pyrnn.ManyToOne, signals, lambda x: 100 * x.mean(axis=0), task="regression", pooling="mean"),
+    "steps-labels": job(pyrnn.ManyToMany, words, lambda w: [*w[1:], "end"]),
+    "steps-flags": job(pyrnn.ManyToMany, signals, lambda x: np.r_[x[:1], x[:-1]] > 5, task="multilabel"),
+    "steps-numbers": job(pyrnn.ManyToMany, signals, lambda x: x[:, 0].cumsum(), task="regression", loss="mae"),
+    "attention-tokens": job(pyrnn.Seq2Seq, words, lambda w: w[::-1]),
+    "plain-tokens": job(pyrnn.Seq2Seq, words, lambda w: w[:3].upper(), attention=False),
+    "attention-numbers": job(pyrnn.Seq2Seq, signals, lambda x: x[1::-1], task="regression"),
+    "vector-tokens": job(pyrnn.OneToMany, vectors, spell),
+    "vector-numbers": job(pyrnn.OneToMany, vectors, lambda v: v[0] + v[1] * np.arange(4), task="regression"),
+}
+
+
+def fitted(name, count=24, **options):
+    """A briefly trained model of a job, and its data."""
+    kind, own, make = JOBS[name]
+    X, y = make(count)
+    return (
+        kind(**{"hidden_size": 7, "embedding_size": 5, "epochs": 2, "random_state": 0} | own | options).fit(X, y),
+        X,
+        y,
+    )
+
+
+def outputs(model, X):
+    """Everything that a model says about X."""
+    writes_tokens = hasattr(model, "sample") and model.task != "regression"
+    return [model.sample(X, random_state=0) if writes_tokens else model.predict(X), model.transform(X)]
