@@ -55,6 +55,15 @@ struct Lstm {
   }
 };
 
+/// h = o tanh(c), again, for padded rows: that is cheaper than the memory that keeping it would take.
+template <class T>
+void recall_h(Matrix<T> h, Rows<const T> saved, Index slot, Rows<const T> c) {
+  for (Index row = 0; row < h.rows; ++row) {
+    const T* o = saved[row] + Lstm<false>::kOutput * slot;
+    for (Index at = 0; at < h.columns; at += kLanes<T>) store(h[row] + at, load(o + at) * tanh(load(c[row] + at)));
+  }
+}
+
 /// The second phase of an LSTM with `proj_size`: h = W_hr (o tanh(c)). The product is all of it.
 struct Projection {
   static PYRNN_INLINE auto forward(const auto& at) { return at.product(0); }

@@ -33,6 +33,7 @@ Recipe Architecture::recipe() const {
     lstm.phases.push_back({Maths::kProjection, 1, projection, h, 0, lstm.gradient_width});
     lstm.gradient_width += projection;
   }
+  lstm.recalls_h = projection == 0;
   return lstm;
 }
 

@@ -37,6 +37,7 @@ struct Recipe {
   Index saved_slots;     // of `hidden` values each; the first `gates` hold the gates, if there are any
   Index gradient_width;  // a row of BackwardStep::gradient
   std::vector<Phase> phases;
+  bool recalls_h = false;  // a tape need not keep h, since Kernels::recall_h can find it again
 };
 
 struct ParameterShape {

@@ -23,6 +23,7 @@ class BackwardLoop {
         capacity_(chunk_rows(band_)),
         gradient_(capacity_, recipe_.gradient_width),
         dx_(capacity_, sweep.dx.empty() ? 0 : weights_.input.inputs()),
+        recalled_(capacity_, recipe_.recalls_h && !track.mask ? shape_.hidden : 0),
         through_h_(Grid<T>::zeros(band_.size(), shape_.h_width())),
         through_middle_(band_.size(), track.middle ? shape_.hidden : 0),
         carry_h_(band_.size(), shape_.h_width()),
@@ -70,15 +71,25 @@ class BackwardLoop {
                                     {block.columns.begin, padded<T>(block.columns.end)}, step_ % 2 == 1);
   }
 
+  /// What this step's recurrent product multiplied: the block of states at `before`.
+  Rows<const T> operand_rows(Index chunk_row, Index before) const {
+    if (!recalled_ || step_ == 0) return (track_.mask ? track_.masked : track_.h).from(before);
+    kernels<T>().recall_h({recalled_.from(chunk_row), live_, shape_.hidden}, track_.saved.from(before - band_.size()),
+                          sweep_.pack.slot, track_.c.from(before));
+    return recalled_.from(chunk_row);
+  }
+
   /// Takes one step back. The first `pending` rows of the step after it have yet to be pulled back to h.
   void retreat(Index chunk_row, Index pending) {
     const Index after = band_.size() + row_, before = step_ == 0 ? 0 : after - band_.live(step_ - 1, live_);
+    const Rows<T> h = recipe_.recalls_h ? Rows<T>{} : track_.h.from(0);
     const struct {
       Rows<const T> h_before, c_before, mask;
-    } rows{track_.h.from(before), track_.c.from(before), track_.mask.from(0)};
+    } rows{h.from(before), track_.c.from(before), track_.mask.from(0)};
+    const Rows<const T> operand = operand_rows(chunk_row, before);
     const Index y_column = sweep_.y_column();
     for (Index i = 0; i < live_; ++i) {
-      operands_[chunk_row + i] = (track_.mask ? track_.masked : track_.h)[before + i];
+      operands_[chunk_row + i] = operand[i];
       if (!sweep_.dy.empty()) dy_[i] = row_at(sweep_.dy, band_, i, step_, backwards_) + y_column;
     }
     for (std::size_t index = recipe_.phases.size(); index-- > 0;) {
@@ -89,7 +100,7 @@ class BackwardLoop {
         else pull_back(index + 1, chunk_row, live_, block);
         const Index first = block.rows.begin;
         kernels<T>().backward_step[static_cast<int>(phase.maths)](
-            {step_shape(sweep_.pack, sweep_.pass, phase, block, rows), track_.h.from(after + first),
+            {step_shape(sweep_.pack, sweep_.pass, phase, block, rows), h.from(after + first),
              track_.c.from(after + first), track_.saved.from(row_ + first),
              (last ? through_h_ : through_middle_).from(first), last,
              last && !sweep_.dy.empty() ? dy_.data() + first : nullptr, carry_h_.from(first), carry_c_.from(first),
@@ -165,7 +176,7 @@ class BackwardLoop {
   const bool backwards_;
   bool accumulate_;
   const Index capacity_;                // of a chunk, in rows
-  Grid<T> gradient_, dx_;               // a chunk of rows
+  Grid<T> gradient_, dx_, recalled_;               // a chunk of rows
   Grid<T> through_h_, through_middle_;  // a row a member; zero until its sequence is live
   Grid<T> carry_h_, carry_c_, delta_h_, delta_c_;
   Buffer<const T*> operands_, pointers_, dy_;

@@ -16,6 +16,7 @@ class TimeLoop {
         band_(band),
         input_weights_(sweep.pack.pass(sweep.pass).input),
         keep_(keep),
+        keep_h_(keep && !sweep.pack.recipe.recalls_h),
         backwards_(sweep.backwards()),
         capacity_(chunk_rows(band)),
         projected_(capacity_, sweep.projected ? 0 : input_weights_.outputs()),
@@ -44,7 +45,7 @@ class TimeLoop {
     const Index mask_width = sweep_.recurrent_dropout > 0 ? shape_.h_width() : 0;
     track_ = {.band = &band_,
               .x = {keep_ ? rows : capacity_, sweep_.projected ? 0 : input_weights_.inputs()},
-              .h = {states, shape_.h_width()},
+              .h = {keep_h_ ? states : 3 * band_.size(), shape_.h_width()},
               .c = {states, shape_.c_width()},
               .masked = {states, mask_width},
               .middle = {rows, recipe.phases.size() > 1 ? shape_.hidden : 0},
@@ -88,25 +89,29 @@ class TimeLoop {
     return step;
   }
 
+  /// Where an h that is not kept lies after some steps: two blocks alternate behind the initial one.
+  Index passing_h(Index steps) const { return steps == 0 ? 0 : (2 - steps % 2) * band_.size(); }
+
   /// Takes one step, and returns how many sequences took part.
   Index advance(Index chunk_row) {
     const Index live = live_, row = keep_ ? row_ : 0, y_column = sweep_.y_column();
     for (Index i = 0; i < live && !sweep_.y.empty(); ++i)
       outputs_[i] = row_at(sweep_.y, band_, i, step_, backwards_) + y_column;
+    const Rows<T> h = track_.h.from(keep_h_ ? after_ : passing_h(step_ + 1));
     stepper_.step(sweep_.pass, {.count = live,
                                 .input = inputs_.data() + chunk_row,
-                                .h_before = track_.h.from(before_),
+                                .h_before = track_.h.from(keep_h_ ? before_ : passing_h(step_)),
                                 .c_before = track_.c.from(before_),
                                 .mask = track_.mask.from(0),
                                 .masked_before = track_.masked.from(before_),
-                                .h = track_.h.from(after_),
+                                .h = h,
                                 .c = track_.c.from(after_),
                                 .masked = track_.masked.from(after_),
                                 .saved = track_.saved.from(row),
                                 .middle = track_.middle.from(row),
                                 .y = sweep_.y.empty() ? nullptr : outputs_.data()});
     live_ = band_.live(step_ + 1, live);
-    scatter_state<T>(sweep_.final.h, track_.h.from(after_), band_, {live_, live}, shape_.h_width());
+    scatter_state<T>(sweep_.final.h, h, band_, {live_, live}, shape_.h_width());
     scatter_state<T>(sweep_.final.c, track_.c.from(after_), band_, {live_, live}, shape_.c_width());
     row_ += live;
     before_ = std::exchange(after_, keep_ ? after_ + live : before_);
@@ -117,7 +122,7 @@ class TimeLoop {
   const Architecture& shape_;
   const Band& band_;
   const Linear<T>& input_weights_;
-  const bool keep_, backwards_;
+  const bool keep_, keep_h_, backwards_;
   const Index capacity_;  // of a chunk, in rows
   Track<T> track_;
   Grid<T> projected_;        // the chunk's U x + b_ih

@@ -94,6 +94,8 @@ template <class T>
 void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace) {
   const Pack<T>& pack = *tape.pack;
   const Architecture& shape = pack.architecture;
+  const FlushDenormals flush;
+  const Grid<T> recalled(1, pack.recipe.recalls_h ? shape.hidden : 0);
   const bool backwards = shape.runs_backwards(pass % shape.direction_count());
   for (Index share = 0; share < tape.schedule.share_count(); ++share) {
     for (const Track<T>& track : at(tape.tracks, pass * tape.schedule.share_count() + share)) {
@@ -101,8 +103,10 @@ void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace) {
       for (Index step = 0, row = 0, live = band.size(); live > 0; live = band.live(++step, live)) {
         for (Index i = 0; i < live; ++i, ++row) {
           const auto place = [&](const Sequences<T>& to) { return row_at(to, band, i, step, backwards); };
-          std::copy_n(track.h[band.size() + row], shape.h_width(), place(trace.h));
-          if (track.c) std::copy_n(track.c[band.size() + row], shape.hidden, place(trace.c));
+          const Index after = band.size() + row;
+          if (recalled) kernels<T>().recall_h({recalled.from(0), 1, shape.hidden}, track.saved.from(row), pack.slot, track.c.from(after));
+          std::copy_n(recalled ? recalled[0] : track.h[after], shape.h_width(), place(trace.h));
+          if (track.c) std::copy_n(track.c[after], shape.hidden, place(trace.c));
           for (Index gate = 0; track.saved && gate < pack.recipe.gates; ++gate) {
             std::copy_n(track.saved[row] + gate * pack.slot, shape.hidden, place(trace.gates) + gate * shape.hidden);
           }

@@ -36,7 +36,8 @@ struct State {
 };
 
 /// What a forward sweep leaves for the backward one. Rows are in step order: step 0's live members, then step 1's.
-/// `h`, `c` and `masked` start with one more block, the initial state.
+/// `h`, `c` and `masked` start with one more block, the initial state. If the recipe recalls h, only that
+/// block of it is kept.
 template <class T>
 struct Track {
   const Band* band = nullptr;

@@ -23,6 +23,7 @@ constexpr Kernels<T> table_of() {
           .pack_transposed = pack_transposed<T>,
           .forward_step = {forward_step<T, Cells>...},
           .backward_step = {backward_step<T, Cells>...},
+          .recall_h = recall_h<T>,
           .copy = copy<T>,
           .add = add<T>,
           .add_rows = add_rows<T>,

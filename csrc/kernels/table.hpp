@@ -58,6 +58,7 @@ struct Kernels {
 
   void (*forward_step[static_cast<int>(Maths::kCount)])(const ForwardStep<T>&);
   void (*backward_step[static_cast<int>(Maths::kCount)])(const BackwardStep<T>&);
+  void (*recall_h)(Matrix<T> h, Rows<const T> saved, Index slot, Rows<const T> c);
 
   void (*copy)(T* to, const T* from, Index n);
   void (*add)(T* to, const T* from, Index n);

@@ -22,7 +22,7 @@ void pool(Matrix<const T> x, std::span<const Range> sequences, Rows<T> y, Rows<T
       for (Index step = 1; step < rows.rows; ++step)
         k.running_max(y[i], steps[i], rows[step], width, static_cast<T>(step));
     } else {
-      k.add_rows(y[i], rows);
+      for (Index step = 0; step < rows.rows; ++step) k.add(y[i], rows[step], width);  // in order, as a stream adds them
       for (Index unit = 0; unit < width; ++unit) y[i][unit] /= static_cast<T>(rows.rows);
     }
   });

@@ -40,8 +40,8 @@ class Grid {
 
   Grid() = default;
   Grid(Index rows, Index columns) : stride_(round_up(columns, kLine)), rows_(rows) {
-    // Rows a multiple of 512 bytes apart would compete for a few sets of the L1 cache.
-    if (stride_ % (8 * kLine) == 0) stride_ += kLine;
+    // Rows a multiple of 1 KB apart would compete for a few sets of the L1 cache.
+    if (stride_ % (16 * kLine) == 0) stride_ += kLine;
     if (columns > 0) buffer_ = Buffer<T>(checked_product(rows, stride_) + kLine);
   }
 
