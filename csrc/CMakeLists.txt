@@ -1,18 +1,24 @@
 find_package(Threads REQUIRED)
 
 add_library(pyrnn_core STATIC
-  engine/architecture.cpp engine/backward.cpp engine/forward.cpp engine/linear.cpp engine/pack.cpp
-  engine/schedule.cpp engine/stack_backward.cpp engine/stack_forward.cpp engine/step.cpp
+  engine/architecture.cpp engine/backward.cpp engine/forward.cpp engine/linear.cpp engine/pack.cpp engine/packed.cpp
+  engine/schedule.cpp engine/stack_backward.cpp engine/stack_forward.cpp engine/step.cpp engine/stream.cpp
   ops/optimizer.cpp
   runtime/cpu.cpp runtime/memory.cpp runtime/pool.cpp)
 add_library(pyrnn::core ALIAS pyrnn_core)
 target_compile_features(pyrnn_core PUBLIC cxx_std_20)
-target_include_directories(pyrnn_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_include_directories(pyrnn_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+  $<INSTALL_INTERFACE:include/pyrnn>)
 target_link_libraries(pyrnn_core PUBLIC Threads::Threads)
 
 # Compiles the kernels for one instruction set, in a namespace of that name, and adds them to a target.
+# With -DPYRNN_DOT among the flags, they are the narrow kernels for that dot product.
 function(pyrnn_add_kernels target name vector_bytes)
-  add_library(pyrnn_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/kernels/instruction_set.cpp)
+  set(source instruction_set.cpp)
+  if(ARGN MATCHES PYRNN_DOT)
+    set(source narrow.cpp)
+  endif()
+  add_library(pyrnn_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/kernels/${source})
   target_include_directories(pyrnn_${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
   target_compile_definitions(pyrnn_${name} PRIVATE
     PYRNN_ISA=${name} PYRNN_ISA_NAME="${name}" PYRNN_VECTOR_BYTES=${vector_bytes})
@@ -28,9 +34,24 @@ check_cxx_symbol_exists(__x86_64__ "" PYRNN_ON_X86)
 check_cxx_symbol_exists(__aarch64__ "" PYRNN_ON_ARM)
 pyrnn_add_kernels(pyrnn_core baseline 16)
 if(PYRNN_ON_X86)
-  pyrnn_add_kernels(pyrnn_core avx2 32 -mavx2 -mfma)
-  pyrnn_add_kernels(pyrnn_core avx512 64 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma
+  set(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # GCC 12 warns about its own AVX-512 header
+  pyrnn_add_kernels(pyrnn_core avx2 32 -mavx2 -mfma)
+  pyrnn_add_kernels(pyrnn_core avx2_int8 32 -mavx2 -mfma -DPYRNN_DOT=ShortPairs)
+  pyrnn_add_kernels(pyrnn_core avx512 64 ${avx512})
+  pyrnn_add_kernels(pyrnn_core avx512_int8 64 ${avx512} -DPYRNN_DOT=ShortPairs)
+  pyrnn_add_kernels(pyrnn_core avx512_vnni 64 ${avx512} -mavx512vnni -DPYRNN_DOT=OffsetByteQuads)
+  pyrnn_add_kernels(pyrnn_core avx512_bf16 64 ${avx512} -mavx512bf16 -DPYRNN_DOT=Bfloat16Pairs)
 elseif(PYRNN_ON_ARM)
   pyrnn_add_kernels(pyrnn_core neon 16 -DPYRNN_NEON)
+  pyrnn_add_kernels(pyrnn_core neon_dotprod 16 -DPYRNN_NEON -march=armv8.2-a+dotprod -DPYRNN_DOT=ByteQuads)
+  pyrnn_add_kernels(pyrnn_core neon_bf16 16 -DPYRNN_NEON -march=armv8.2-a+bf16 -DPYRNN_DOT=Bfloat16Pairs)
+endif()
+
+if(NOT SKBUILD)  # for C++ programs: find_package(pyrnn), then link pyrnn::core
+  set_target_properties(pyrnn_core PROPERTIES EXPORT_NAME core)
+  install(TARGETS pyrnn_core EXPORT pyrnn_targets)
+  install(EXPORT pyrnn_targets NAMESPACE pyrnn:: FILE pyrnnTargets.cmake DESTINATION lib/cmake/pyrnn)
+  install(FILES pyrnnConfig.cmake DESTINATION lib/cmake/pyrnn)
+  install(DIRECTORY common cells engine kernels ops runtime DESTINATION include/pyrnn FILES_MATCHING PATTERN *.hpp)
 endif()

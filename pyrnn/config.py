@@ -28,6 +28,9 @@ def show_config() -> None:
     print(f"pyrnn {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
     print(f"compiler: {core.compiler}")
     print(f"instruction set: {core.instruction_set()} (this CPU runs {', '.join(core.supported_instruction_sets())})")
+    for name in ("bfloat16", "int8"):
+        kernels = core.dot_product(core.Precision[name])
+        print(f"{name}: {kernels or 'no dot product on this CPU, so float32 kernels run on the rounded weights'}")
     print(f"threads: {get_num_threads()}")
 
 

@@ -13,7 +13,10 @@ __all__ = ["FLOAT_TYPES", "Array", "core", "kernels_for"]
 
 Array = NDArray[Any]
 
-FLOAT_TYPES: dict[str, np.dtype[Any]] = {"float32": np.dtype("float32"), "float64": np.dtype("float64")}
+# Each precision's type for weights, states and sums. The narrow ones differ only inside the core's products.
+FLOAT_TYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype("float64" if name == "float64" else "float32") for name in core.Precision.__members__
+}
 
 
 def kernels_for(dtype: np.dtype[Any]) -> core.Kernels:

@@ -14,6 +14,6 @@ install_project() {
   source .venv/bin/activate
   export PIP_DISABLE_PIP_VERSION_CHECK=1
   # Build tools that stay in .venv, unlike pip's temporary ones, let a second run compile only what has changed.
-  pip install --quiet 'pip>=23.1' 'scikit-build-core>=0.11' 'pybind11>=3.0' 'Cython>=3.1' cmake ninja
+  pip install --quiet 'pip>=23.1' 'scikit-build-core>=0.11' 'pybind11>=3.0' 'Cython>=3.1' 'numpy>=2' cmake ninja
   pip install --quiet --no-compile --no-build-isolation --config-settings 'build-dir=build/{wheel_tag}' --editable ".[$1]"
 }

@@ -35,6 +35,12 @@ void bind_enums(py::module_& module) {
       .value("mae", Loss::kAbsolute)
       .value("quantile", Loss::kQuantile)
       .finalize();
+  py::native_enum<Precision>(module, "Precision", "enum.Enum")
+      .value("float32", Precision::kFull)
+      .value("float64", Precision::kFull)
+      .value("bfloat16", Precision::kBfloat16)
+      .value("int8", Precision::kInt8)
+      .finalize();
   py::native_enum<Rule>(module, "Rule", "enum.Enum")
       .value("sgd", Rule::kSgd)
       .value("rmsprop", Rule::kRmsprop)
@@ -44,16 +50,16 @@ void bind_enums(py::module_& module) {
 
 void bind_settings(py::module_& module) {
   const auto make_architecture = [](Cell cell, Index inputs, Index hidden, Index layers, Directions directions,
-                                    bool bias, Activation activation, bool reset_after, Index projection,
+                                    bool bias, Precision precision, Activation activation, bool reset_after, Index projection,
                                     bool peephole) {
     const Architecture shape{cell, inputs,     hidden,      layers,     directions,
-                             bias, activation, reset_after, projection, peephole};
+                             bias, activation, reset_after, projection, peephole, precision};
     shape.validate();
     return shape;
   };
   py::class_<Architecture>(module, "Architecture")
       .def(py::init(make_architecture), py::arg("cell"), py::arg("inputs"), py::arg("hidden"), py::arg("layers"),
-           py::arg("directions"), py::arg("bias"), py::arg("activation") = Activation::kTanh,
+           py::arg("directions"), py::arg("bias"), py::arg("precision"), py::arg("activation") = Activation::kTanh,
            py::arg("reset_after") = true, py::arg("projection") = 0, py::arg("peephole") = false)
       .def("parameter_shapes", [](const Architecture& shape, Index layer) {
         py::dict shapes;
@@ -74,6 +80,10 @@ void bind_runtime(py::module_& module) {
     py::list names;
     for (const InstructionSet* set : supported_instruction_sets()) names.append(set->name);
     return names;
+  });
+  module.def("dot_product", [](Precision precision) {
+    const NarrowKernels* narrow = narrow_kernels(precision);
+    return narrow ? narrow->name : nullptr;
   });
   module.def("get_num_threads", thread_count);
   module.def("set_num_threads", set_thread_count);

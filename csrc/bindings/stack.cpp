@@ -5,6 +5,8 @@
 
 #include "bindings/arrays.hpp"
 #include "bindings/bind.hpp"
+#include "bindings/stream.hpp"
+#include "engine/stream.hpp"
 
 namespace pyrnn::bindings {
 namespace {
@@ -204,6 +206,26 @@ py::tuple trace(const Tape<T>& tape) {
   return py::make_tuple(h.array.object(), c.array.object(), gates.array.object());
 }
 
+template <class T>
+struct TypedStream final : AnyStream {
+  TypedStream(std::shared_ptr<const Pack<T>> pack, Index batch) : stream(std::move(pack), batch) {}
+
+  void run(const void* x, Index steps, void* y) noexcept override { stream.run(static_cast<const T*>(x), steps, static_cast<T*>(y)); }
+  void* state(bool cell, Index layer, Index row) noexcept override { return (cell ? stream.c(layer) : stream.h(layer))[row]; }
+  void reset(Index row) noexcept override { stream.reset(row); }
+
+  Stream<T> stream;
+};
+
+template <class T>
+py::capsule open_stream(const std::shared_ptr<Pack<T>>& pack, Index batch) {
+  if (batch < 1) refuse("batch_size", "must be at least 1");
+  const Architecture& shape = pack->architecture;
+  auto stream = std::make_unique<TypedStream<T>>(pack, batch);
+  stream->sizes = {kBytes<T>, batch, shape.layers, shape.inputs, shape.h_width(), shape.c_width()};
+  return {static_cast<AnyStream*>(stream.release()), kStreamCapsule, [](void* held) { delete static_cast<AnyStream*>(held); }};
+}
+
 }  // namespace
 
 template <class T>
@@ -212,7 +234,8 @@ void bind_stack(py::module_& module) {
   py::class_<Pack<T>, std::shared_ptr<Pack<T>>>(module, "Pack")
       .def(py::init(&make_pack<T>))
       .def_readonly("trainable", &Pack<T>::trainable)
-      .def("run", run<T>);
+      .def("run", run<T>)
+      .def("stream", open_stream<T>);
 }
 
 template void bind_stack<float>(py::module_&);

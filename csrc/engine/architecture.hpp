@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cells/step.hpp"
+#include "kernels/narrow.hpp"
 
 namespace pyrnn {
 
@@ -56,6 +57,7 @@ struct Architecture {
   bool reset_after = true;                    // GRU
   Index projection = 0;                       // LSTM
   bool peephole = false;                      // LSTM
+  Precision precision = Precision::kFull;     // of the products
 
   /// Throws std::invalid_argument for sizes out of range.
   void validate() const;

@@ -128,8 +128,7 @@ class BackwardLoop {
       T* bias = phase.projects() || !d.bias_hh ? nullptr : d.bias_hh + phase.first_row;
       weight_gradient<T>({chunk.from(0, phase.gradient_column), chunk.rows, phase.columns()},
                          std::exchange(first, false) ? h_before : chunk_of(track_.middle, chunk.rows),
-                         contiguous(weight, phase.columns(), phase.operand), bias, accumulate_,
-                         sweep_.schedule.chunk_threads);
+                         contiguous(weight, phase.columns(), phase.operand), bias, accumulate_, sweep_.schedule.chunk_threads, shape_.precision);
     }
     if (!shape_.peephole) return;
     if (!accumulate_) std::fill_n(d.weight_peephole, 3 * shape_.hidden, T{});
@@ -149,7 +148,7 @@ class BackwardLoop {
     const Parameters<T>& d = sweep_.d_parameters;
     const Index inputs = weights_.input.inputs();
     weight_gradient(chunk, chunk_of(track_.x, chunk.rows), contiguous(d.weight_ih, chunk.columns, inputs), d.bias_ih,
-                    accumulate_, sweep_.schedule.chunk_threads);
+                    accumulate_, sweep_.schedule.chunk_threads, shape_.precision);
     if (!dx_) return;
     weights_.input.backward(chunk, {dx_.from(0), chunk.rows, padded<T>(inputs)}, sweep_.schedule.chunk_threads);
     for (Index row = 0, step = step_, live = live_; row < chunk.rows; live = band_.live(++step, live)) {

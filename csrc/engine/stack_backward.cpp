@@ -101,7 +101,7 @@ class LayerBackward {
       const Sums& sums = at(sums_, direction * shares_);
       const Matrix<const T> d_projected{sums.projected.from(0), rows, shapes_[0].rows};
       weight_gradient(d_projected, table.data(), contiguous(sums.parameters.weight_ih, shapes_[0].rows, shape_.inputs),
-                      sums.parameters.bias_ih, false, threads);
+                      sums.parameters.bias_ih, false, threads, shape_.precision);
       if (!gradients_.table) return;
       const Rows<T> d_table = direction == 0 ? gradients_.table : reverse.from(0);
       tape_.pack->pass(direction).input.backward(d_projected, {d_table, rows, shape_.inputs}, threads);

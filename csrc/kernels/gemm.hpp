@@ -48,15 +48,20 @@ PYRNN_INLINE void advance(T*& pointer, Index distance) {
   asm("" : "+r"(pointer));
 }
 
+/// The multiply-add on whole floats; simd/dots.hpp has those on narrow values.
+struct Fused {
+  static PYRNN_INLINE auto add(auto sum, auto x, auto w) { return accumulated(sum, x, w); }
+};
+
 /// Adds one column of A times one row of B to a tile. Whichever operand has fewer vectors stays in registers.
-template <class T, int M, int N>
+template <class T, class Dot, int M, int N>
 PYRNN_INLINE void multiply_add(Vec<T> (&sums)[M][N], const auto& a_of, const auto& b_of) {
   if constexpr (N <= M) {
     Vec<T> w[N];
     PYRNN_UNROLL for (int n = 0; n < N; ++n) w[n] = b_of(n);
     PYRNN_UNROLL for (int m = 0; m < M; ++m) {
       const Vec<T> x = a_of(m);
-      PYRNN_UNROLL for (int n = 0; n < N; ++n) accumulate(sums[m][n], x, w[n]);
+      PYRNN_UNROLL for (int n = 0; n < N; ++n) sums[m][n] = Dot::add(sums[m][n], x, w[n]);
     }
   } else {
     Vec<T> x[M];
@@ -64,15 +69,15 @@ PYRNN_INLINE void multiply_add(Vec<T> (&sums)[M][N], const auto& a_of, const aut
     PYRNN_UNROLL for (int n = 0; n < N; ++n) {
       const Vec<T> w = b_of(n);
       PYRNN_UNROLL for (int m = 0; m < M; ++m) {
-        if constexpr (M == 1) sums[m][n] = fma(x[m], w, sums[m][n]);  // so that the load folds into it
-        else accumulate(sums[m][n], x[m], w);
+        if constexpr (M == 1 && std::is_same_v<Dot, Fused>) sums[m][n] = fma(x[m], w, sums[m][n]);  // folds the load in
+        else sums[m][n] = Dot::add(sums[m][n], x[m], w);
       }
     }
   }
 }
 
 /// The micro-kernel: `tiles` tiles of M rows by N vectors.
-template <class T, int M, int N>
+template <class T, class Dot, int M, int N>
 void multiply_strip(const Strip<T>& strip, Index tiles) {
   constexpr Index kL = kLanes<T>;
   constexpr bool kTall = M > kTileRows / 2;
@@ -89,7 +94,7 @@ void multiply_strip(const Strip<T>& strip, Index tiles) {
     }
     const T *a = a_tile, *a_lower = a + 3 * a_row, *b = strip.b;  // x86 can add a_row to a pointer once or twice
     const auto add_depth = [&](Index i) PYRNN_LAMBDA {
-      multiply_add<T, M, N>(
+      multiply_add<T, Dot, M, N>(
           sums,
           [&](int m) PYRNN_LAMBDA {
             const T* half = m < 3 ? a : a_lower;  // named, because GCC's UBSan miscompiles a subscript on ?:
@@ -128,7 +133,7 @@ double spin(Index rounds) {
   return 2.0 * kSums * kLanes<T> * static_cast<double>(rounds);
 }
 
-template <class T>
+template <class T, class Dot>
 struct StripTable {
   void (*kernel[kTileRows + 1][widest_tile(1) + 1])(const Strip<T>&, Index) = {};
 
@@ -136,13 +141,13 @@ struct StripTable {
 
   template <int M, int N>
   constexpr void fill() {
-    kernel[M][N] = multiply_strip<T, M, N>;
+    kernel[M][N] = multiply_strip<T, Dot, M, N>;
     if constexpr (N < widest_tile(M)) fill<M, N + 1>();
     else if constexpr (M < kTileRows) fill<M + 1, 1>();
   }
 };
-template <class T>
-inline constexpr StripTable<T> kStrips;
+template <class T, class Dot>
+inline constexpr StripTable<T, Dot> kStrips;
 
 /// The part of the product that starts at (row, column) and covers `depth` of k.
 template <class T>
@@ -161,18 +166,18 @@ PYRNN_INLINE Strip<T> strip_at(const Product<T>& p, Index row, Index column, Ran
 }
 
 /// For rows that fit one tile: each weight is read once, so there is nothing to block for.
-template <class T>
+template <class T, class Dot>
 PYRNN_INLINE void multiply_few_rows(const Product<T>& p) {
   const Index vectors = p.n / kLanes<T>, widest = widest_tile(static_cast<int>(p.m));
   const Index tiles = vectors <= widest ? 1 : ceil_div(vectors, widest);
   for (Index i = 0; i < tiles; ++i) {
     const Range part =
         tiles == 1 ? Range{0, vectors} : part_of(vectors, p.reversed ? tiles - 1 - i : i, tiles, kPanelVectors);
-    kStrips<T>.kernel[p.m][part.size()](strip_at(p, 0, part.begin * kLanes<T>, {0, p.k}), 1);
+    kStrips<T, Dot>.kernel[p.m][part.size()](strip_at(p, 0, part.begin * kLanes<T>, {0, p.k}), 1);
   }
 }
 
-template <class T>
+template <class T, class Dot>
 PYRNN_INLINE void multiply_many_rows(const Product<T>& p) {
   constexpr Index kDepth = 512;  // a panel this deep stays near the core while the rows pass over it
   constexpr Index kRows = 96;    // and this many such rows of A stay in L2
@@ -191,7 +196,7 @@ PYRNN_INLINE void multiply_many_rows(const Product<T>& p) {
           Strip<T> strip = strip_at(p, rows.begin + first_tile * (height + 1), column, depth);
           strip.next = p.reversed ? -kPanel<T> : kPanel<T>;
           strip.ahead = strip.b + strip.next * p.k + first_tile * depth.size() / kUnroll * kPanel<T>;
-          kStrips<T>.kernel[tile_height][vectors](strip, count);
+          kStrips<T, Dot>.kernel[tile_height][vectors](strip, count);
         };
         if (taller) run(height + 1, 0, taller);
         run(height, taller, tiles - taller);
@@ -200,20 +205,20 @@ PYRNN_INLINE void multiply_many_rows(const Product<T>& p) {
   }
 }
 
-template <class T>
+template <class T, class Dot>
 void multiply_whole_vectors(const Product<T>& p) {
   if (p.m == 0 || p.n == 0) return;
-  if (p.m <= kTileRows) multiply_few_rows(p);
-  else multiply_many_rows(p);
+  if (p.m <= kTileRows) multiply_few_rows<T, Dot>(p);
+  else multiply_many_rows<T, Dot>(p);
 }
 
-template <class T>
+template <class T, class Dot = Fused>
 void multiply(const Product<T>& p) {
-  if (p.n % kLanes<T> == 0) return multiply_whole_vectors(p);
+  if (p.n % kLanes<T> == 0) return multiply_whole_vectors<T, Dot>(p);
 
   Product<T> part = p;
   part.n = p.n / kPanel<T> * kPanel<T>;
-  multiply_whole_vectors(part);
+  multiply_whole_vectors<T, Dot>(part);
 
   // The last panel ends inside a vector, so it goes through a buffer that may be overrun.
   constexpr Index kRows = 8 * Index{kTileRows};
@@ -231,7 +236,7 @@ void multiply(const Product<T>& p) {
         store(part.c[row] + at, load(p.seed[first + row] + column + at, count));
       });
     }
-    multiply_whole_vectors(part);
+    multiply_whole_vectors<T, Dot>(part);
     for (Index row = 0; row < part.m; ++row) {
       each_vector<T>({0, width}, [&](Index at, Index count) PYRNN_LAMBDA {
         store(p.c[first + row] + column + at, load(part.c[row] + at), count);

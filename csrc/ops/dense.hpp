@@ -45,7 +45,7 @@ void dense_backward(const Linear<T>& weights, Matrix<const T> x, Rows<const T> t
     dy = dz.from(0);
   }
   weight_gradient<T>({dy, x.rows, outputs}, row_pointers(x).data(), contiguous(d.weight, outputs, x.columns), d.bias,
-                     d.accumulate, threads);
+                     d.accumulate, threads, weights.precision());
   if (d.x) weights.backward(dy, {d.x, x.rows, x.columns}, threads);
 }
 

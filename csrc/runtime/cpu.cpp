@@ -12,6 +12,7 @@
 
 #ifdef __linux__
 #include <sched.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 #endif
 
@@ -20,15 +21,39 @@ namespace pyrnn {
 #define PYRNN_DECLARE_SET(name)                \
   namespace name {                             \
   extern const InstructionSet kInstructionSet; \
+  extern const NarrowKernels kNarrowKernels; \
   }
 PYRNN_DECLARE_SET(baseline)
 PYRNN_DECLARE_SET(avx2)
 PYRNN_DECLARE_SET(avx512)
 PYRNN_DECLARE_SET(neon)
+PYRNN_DECLARE_SET(avx2_int8)
+PYRNN_DECLARE_SET(avx512_int8)
+PYRNN_DECLARE_SET(avx512_vnni)
+PYRNN_DECLARE_SET(avx512_bf16)
+PYRNN_DECLARE_SET(neon_dotprod)
+PYRNN_DECLARE_SET(neon_bf16)
 
 namespace {
 
 std::atomic<const InstructionSet*> chosen_set{nullptr};
+std::atomic<const NarrowKernels*> chosen_bfloat16{nullptr}, chosen_int8{nullptr};
+
+const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precision) {
+  const bool int8 = precision == Precision::kInt8;
+#if defined(__x86_64__)
+  if (set == "avx2" && int8) return &avx2_int8::kNarrowKernels;
+  if (set == "avx512" && int8) return __builtin_cpu_supports("avx512vnni") ? &avx512_vnni::kNarrowKernels : &avx512_int8::kNarrowKernels;
+  if (set == "avx512" && __builtin_cpu_supports("avx512bf16")) return &avx512_bf16::kNarrowKernels;
+#elif defined(__aarch64__) && defined(__linux__)
+  constexpr unsigned long kHasBfloat16 = 1UL << 14;  // HWCAP2_BF16, which older C libraries lack
+  if (set == "neon" && int8 && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return &neon_dotprod::kNarrowKernels;
+  if (set == "neon" && !int8 && (getauxval(AT_HWCAP2) & kHasBfloat16)) return &neon_bf16::kNarrowKernels;
+#elif defined(__aarch64__) && defined(__APPLE__)
+  if (set == "neon" && int8) return &neon_dotprod::kNarrowKernels;  // every Apple silicon Mac has it
+#endif
+  return nullptr;
+}
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
@@ -90,11 +115,21 @@ std::vector<const InstructionSet*> supported_instruction_sets() {
 }
 
 const InstructionSet& instruction_set() {
-  if (!chosen_set.load(std::memory_order_relaxed)) use_instruction_set(choose_instruction_set());
+  if (!chosen_set.load(std::memory_order_acquire)) use_instruction_set(choose_instruction_set());
   return *chosen_set.load(std::memory_order_relaxed);
 }
 
-void use_instruction_set(const InstructionSet& set) { chosen_set = &set; }
+const NarrowKernels* narrow_kernels(Precision precision) {
+  if (precision == Precision::kFull) return nullptr;
+  instruction_set();
+  return precision == Precision::kInt8 ? chosen_int8 : chosen_bfloat16;
+}
+
+void use_instruction_set(const InstructionSet& set, const NarrowKernels* bfloat16, const NarrowKernels* int8) {
+  chosen_bfloat16 = bfloat16 ? bfloat16 : find_narrow_kernels(set.name, Precision::kBfloat16);
+  chosen_int8 = int8 ? int8 : find_narrow_kernels(set.name, Precision::kInt8);
+  chosen_set = &set;
+}
 
 Index l2_bytes() {
   constexpr Index kTypical = Index{1} << 20;

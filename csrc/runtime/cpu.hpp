@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "kernels/narrow.hpp"
 #include "kernels/table.hpp"
 
 namespace pyrnn {
@@ -15,8 +16,11 @@ std::vector<const InstructionSet*> supported_instruction_sets();
 /// The fastest supported set, or the one that PYRNN_ISA names. Throws std::invalid_argument for a wrong name.
 const InstructionSet& instruction_set();
 
-/// For tests. Packs, tapes and streams made under another set must not be used afterwards.
-void use_instruction_set(const InstructionSet& set);
+/// The dot-product kernels that go with the instruction set in use; null if the CPU has none for that precision.
+const NarrowKernels* narrow_kernels(Precision precision);
+
+/// For tests, which may also bring narrow kernels of their own. Packs, tapes and streams made under another set must not be used afterwards.
+void use_instruction_set(const InstructionSet& set, const NarrowKernels* bfloat16 = nullptr, const NarrowKernels* int8 = nullptr);
 
 template <class T>
 const Kernels<T>& kernels() {

@@ -45,9 +45,12 @@ inline constexpr bool kSingle = sizeof(Scalar<V>) == 4;
 template <class T>
 inline constexpr Index kLanes = kVectorBytes / kBytes<T>;
 
+/// Copies the bits with no arithmetic, since `value` may be a word of narrow values.
 template <class T>
 PYRNN_INLINE Vec<T> broadcast(T value) {
-  return value - Vec<T>{};
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) PYRNN_LAMBDA {
+    return Vec<T>{(static_cast<void>(Lane), value)...};
+  }(std::make_integer_sequence<int, kLanes<T>>{});
 }
 
 template <class V>
@@ -146,16 +149,15 @@ PYRNN_INLINE V fma(V a, V b, V c) {
 #endif
 }
 
-/// sum = fma(a, b, sum), in sum's own register. Left to choose the form, GCC moves a tile's sums about and spills them.
+/// fma(a, b, sum), in sum's own register. Left to choose the form, GCC moves a tile's sums about and spills them.
 template <class V>
-PYRNN_INLINE void accumulate(V& sum, V a, V b) {
+PYRNN_INLINE V accumulated(V sum, V a, V b) {
 #if defined(PYRNN_X86) && PYRNN_VECTOR_BYTES > 16
-  V total = sum;
-  if constexpr (kSingle<V>) asm("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
-  else asm("vfmadd231pd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
-  sum = total;
+  if constexpr (kSingle<V>) asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  else asm("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
 #else
-  sum = fma(a, b, sum);
+  return fma(a, b, sum);
 #endif
 }
 

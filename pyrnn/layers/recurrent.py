@@ -13,6 +13,7 @@ from pyrnn import checks
 from pyrnn.layers.forms import END_TO_END, Form, read_input, split
 from pyrnn.layers.weights import Blank, Initializer, Weighted
 from pyrnn.native import FLOAT_TYPES, Array, core, kernels_for
+from pyrnn.stream import Stream
 
 State = Array | tuple[Array, Array]
 LayerT = TypeVar("LayerT", bound="Layer")
@@ -100,6 +101,8 @@ class Layer(Weighted):
 
     def forward(self, x: Any, state: Any = None, lengths: Any = None) -> tuple[Any, State, Tape]:
         """Training: returns `(y, final state, tape)`, with dropout."""
+        if self.precision == "int8":
+            raise ValueError("int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')")
         seed = self._rng.bit_generator.random_raw() if self.dropout or self.recurrent_dropout else 0
         return self._run(x, state, lengths, core.Dropout(self.dropout, self.recurrent_dropout, seed))
 
@@ -124,6 +127,10 @@ class Layer(Weighted):
         parts = [] if gates is None else np.split(gates, len(self.gate_names), axis=-1)
         named = {name: _by_pass(part, tape.form) for name, part in zip(self.gate_names, parts, strict=True)}
         return Trace(_by_pass(h, tape.form), None if c is None else _by_pass(c, tape.form), named)
+
+    def stream(self, batch_size: int | None = None) -> Stream:
+        """A stream over the weights as they are now, for one sequence or for `batch_size` that step together."""
+        return Stream(self.pack(False), batch_size)
 
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, but for the seed."""
@@ -170,7 +177,7 @@ class Layer(Weighted):
     def _architecture(self) -> core.Architecture:
         directions = core.Directions["both" if self.bidirectional else "reverse" if self.reverse else "forward"]
         sizes = self.input_size, self.hidden_size, self.num_layers
-        return core.Architecture(core.Cell[self.cell], *sizes, directions, self.bias, **self._cell_options())
+        return core.Architecture(core.Cell[self.cell], *sizes, directions, self.bias, core.Precision[self.precision], **self._cell_options())
 
     def _initial_weights(self, initializer: Initializer) -> dict[str, Array]:
         weights, hidden = {}, self.hidden_size
@@ -191,7 +198,7 @@ class Layer(Weighted):
     def _run(self, x: Any, state: Any, lengths: Any, dropout: core.Dropout | None) -> tuple[Any, State, Tape]:
         x, form = read_input(x, lengths, self.input_size, self.dtype)
         h, c = self._read_state("state", state, form)
-        y, h, c, tape = self.pack(dropout is not None).run(x, None, form.lengths, h, c, form.time, True, dropout)
+        y, h, c, tape = self.pack(dropout is not None and self.precision != "int8").run(x, None, form.lengths, h, c, form.time, True, dropout)
         return form.restore(y), _state(h, c, form), tape and Tape(self, form, tape)
 
     def _read_state(self, name: str, state: Any, form: Form) -> tuple[Array | None, Array | None]:

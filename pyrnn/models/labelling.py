@@ -16,6 +16,7 @@ from pyrnn.data.values import Scaler, Values
 from pyrnn.layers.forms import split
 from pyrnn.models import scores
 from pyrnn.models.estimator import NotFittedError
+from pyrnn.models.streaming import ModelStream
 from pyrnn.models.supervised import Supervised
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
@@ -47,6 +48,11 @@ class Labeller(Supervised):
     def transform(self, X: Any) -> Any:
         """The hidden features that the head reads."""
         return self._answer(X, None)
+
+    def stream(self, batch_size: int | None = None) -> ModelStream:
+        """Predicts as the input arrives, with the weights as they are now. The model must not be bidirectional."""
+        network = self._fitted.frozen()
+        return ModelStream(network, lambda X: self._read_inputs(X, network.options, network), batch_size)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy (of all labels at once, if several), or R² for a regression. Missing targets are left out."""

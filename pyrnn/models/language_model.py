@@ -12,9 +12,10 @@ from pyrnn import checks
 from pyrnn.data.batches import Batch, Dataset, Ids
 from pyrnn.data.lexicon import Lexicon, TokenColumn
 from pyrnn.data.reading import read_tokens
-from pyrnn.data.tokens import BOUNDARY, Tokens
+from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens
 from pyrnn.layers.forms import split
 from pyrnn.models.model import Callbacks, Model
+from pyrnn.models.streaming import ModelStream
 from pyrnn.native import Array
 from pyrnn.network import search
 from pyrnn.network.base import Network, Options
@@ -87,6 +88,16 @@ class LanguageModel(Model):
         column = _input_column(ids, tokens.lengths + 1, network)
         features = [rows[1:] for rows in split(network.apply(column, None), column.lengths)]
         return features[0] if isinstance(text, str) else features
+
+    def stream(self, batch_size: int | None = None) -> ModelStream:
+        """Predicts the next token as each arrives, with the weights as they are now."""
+        network = self._fitted.frozen()
+        return ModelStream(network, lambda X: read_tokens("X", X, network.head.tokenizer, written=True), batch_size)
+
+    @property
+    def classes_(self) -> list[Any]:
+        """The tokens in the order of a stream's probabilities. The first two, None, are "unknown" and "the end"."""
+        return [None] * RESERVED + list(self._fitted.head.vocabulary.tokens)
 
     def generate(
         self,

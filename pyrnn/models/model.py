@@ -109,7 +109,7 @@ class Model(Estimator):
     def _fit(
         self: ModelT, data: tuple[Any, ...], validation_data: tuple[Any, ...] | None, callbacks: Callbacks
     ) -> ModelT:
-        started, options = time.monotonic(), checked_options(self.get_params())
+        started, options = time.monotonic(), self._training_options()
         listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
         rng = checks.generator(self.random_state)
         everything = self._read(data, options, None)
@@ -130,8 +130,14 @@ class Model(Estimator):
         training.train(type(self).__name__, self.history_, listeners, started)
         return self
 
+    def _training_options(self, **overrides: Any) -> Options:
+        options = checked_options(self.get_params() | overrides)
+        if options.precision == "int8":
+            raise ValueError("int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')")
+        return options
+
     def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
-        started, options = time.monotonic(), checked_options(self.get_params() | {"epochs": 1, "schedule": "constant"})
+        started, options = time.monotonic(), self._training_options(epochs=1, schedule="constant")
         rng, known = checks.generator(self.random_state), vars(self).get("_network")
         examples = self._read(data, known.options if known else options, known)
         network = known or self._build(examples, checked_options(self.get_params()), rng, classes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
@@ -64,10 +65,23 @@ class Network(Weighted):
     def weights_changed(self) -> None:
         for part in self.parts.values():
             part.weights_changed()
+        self._pack = None
+
+    def frozen(self) -> Network:
+        """A copy with the weights as they are now, which all streams share until the weights change."""
+        if self._pack is None:
+            self._pack = copy.deepcopy(self, {id(shared): shared for shared in (self.inputs, self.head)})
+        return self._pack
 
     def add(self, name: str, part: Part) -> Part:
         self.parts[name] = part
+        if isinstance(part, Dense) and self.narrows(part):
+            part.precision = self.options.precision
         return part
+
+    def narrows(self, dense: Dense) -> bool:
+        """Whether a dense part takes the model's precision. A small one would gain no time for the accuracy it lost."""
+        return dense.outputs >= 128
 
     def add_layers(self, name: str, inputs: int, start: Initializer, bidirectional: bool = False) -> Layer:
         o = self.options

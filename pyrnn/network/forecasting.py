@@ -14,7 +14,7 @@ from pyrnn.layers.weights import Initializer
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.network.base import STEPS_AT_ONCE, Network
 from pyrnn.network.heads import Head
-from pyrnn.network.parts import Backward, Recurrence, Run, State, Steps
+from pyrnn.network.parts import Backward, Dense, Recurrence, Run, State, Steps
 
 MOST_LAGS = 1024  # that the head sees directly
 
@@ -109,6 +109,9 @@ class Extrapolator(Network):
     def wire(self, start: Initializer) -> int:
         self.layers = self.add_layers("layers", self.head.segment, start, bool(self.options.bidirectional))
         return self.layers.output_size + self.head.lags
+
+    def narrows(self, dense: Dense) -> bool:
+        return False  # the head carries the series' own values through
 
     def head_dropout(self) -> float:
         return 0.0  # `extrapolate` drops the state and spares the window

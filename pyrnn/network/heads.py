@@ -13,7 +13,7 @@ from pyrnn import checks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Column, Ids, locate
 from pyrnn.data.tokenizers import join
-from pyrnn.data.tokens import BOUNDARY, Tokens, Vocabulary
+from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens, Vocabulary
 from pyrnn.data.values import Scaler, Values
 from pyrnn.layers.forms import split
 from pyrnn.native import Array, core, kernels_for
@@ -235,7 +235,8 @@ class Words(Head):
         return Ids(np.insert(ids, targets.ends[1:], BOUNDARY), targets.lengths + 1)
 
     def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
-        assert lengths is not None
+        if lengths is None:
+            return np.array([self.vocabulary.tokens[i - RESERVED] if i >= RESERVED else None for i in decisions.tolist()], object)
         lists = self.vocabulary.restore(Ids(decisions, lengths))
         return lists if self.tokenizer is None else [join(tokens, self.tokenizer) for tokens in lists]
 

@@ -59,11 +59,12 @@ class Dense(Weighted):
     ) -> None:
         self.weights = {"weight": start.uniform((outputs, inputs), inputs**-0.5), "bias": start.zeros((outputs,))}
         self.outputs, self.tanh, self.input_gradient = outputs, tanh, input_gradient
+        self.precision = "float32"
 
     def forward(self, x: Array, run: Run) -> tuple[Array, Backward]:
         pack, trainable = self._pack, run.record and self.input_gradient
         if pack is None or (trainable and not pack.trainable):
-            pack = self._pack = kernels_for(x.dtype).Linear(self.weights["weight"], self.weights["bias"], trainable)
+            pack = self._pack = kernels_for(x.dtype).Linear(self.weights["weight"], self.weights["bias"], trainable, core.Precision[self.precision])
         y = pack.forward(x, self.tanh)
 
         def backward(dy: Array) -> Any:

@@ -63,10 +63,8 @@ class Calibration:
         return outputs, plain, targets, weights
 
     def apply(self) -> None:
-        dense = self.network.dense
-        dense.assign(
-            {name: self.trust * w + (1 - self.trust) * self.baseline.weights[name] for name, w in dense.weights.items()}
-        )
+        plain, own = self.baseline.weights, self.network.dense.weights
+        self.network.assign({f"head.{name}": self.trust * w + (1 - self.trust) * plain[name] for name, w in own.items()})
 
 
 def calibrate_labels(network: Network, data: Dataset) -> Calibration | None:
