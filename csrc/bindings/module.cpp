@@ -50,10 +50,10 @@ void bind_enums(py::module_& module) {
 
 void bind_settings(py::module_& module) {
   const auto make_architecture = [](Cell cell, Index inputs, Index hidden, Index layers, Directions directions,
-                                    bool bias, Precision precision, Activation activation, bool reset_after, Index projection,
-                                    bool peephole) {
-    const Architecture shape{cell, inputs,     hidden,      layers,     directions,
-                             bias, activation, reset_after, projection, peephole, precision};
+                                    bool bias, Precision precision, Activation activation, bool reset_after,
+                                    Index projection, bool peephole) {
+    const Architecture shape{cell,       inputs,      hidden,     layers,   directions, bias,
+                             activation, reset_after, projection, peephole, precision};
     shape.validate();
     return shape;
   };

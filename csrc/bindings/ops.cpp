@@ -35,8 +35,9 @@ void bind_dense(py::module_& module) {
   const auto make = [](handle weight_array, handle bias_array, bool trainable, Precision precision) {
     const auto weight = matrix<const T>(weight_array, "weight");
     const T* bias = optional_elements<const T>(bias_array, "bias", {weight.rows});
-    return without_gil(
-        [&] { return Linear<T>(weight, bias, trainable, threads_for(copy_work(weight.rows * weight.columns)), precision); });
+    return without_gil([&] {
+      return Linear<T>(weight, bias, trainable, threads_for(copy_work(weight.rows * weight.columns)), precision);
+    });
   };
   const auto forward = [](const Linear<T>& weights, handle x_array, bool tanh) {
     const auto x = matrix<const T>(x_array, "x", kAny, weights.inputs());

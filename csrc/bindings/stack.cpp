@@ -210,8 +210,12 @@ template <class T>
 struct TypedStream final : AnyStream {
   TypedStream(std::shared_ptr<const Pack<T>> pack, Index batch) : stream(std::move(pack), batch) {}
 
-  void run(const void* x, Index steps, void* y) noexcept override { stream.run(static_cast<const T*>(x), steps, static_cast<T*>(y)); }
-  void* state(bool cell, Index layer, Index row) noexcept override { return (cell ? stream.c(layer) : stream.h(layer))[row]; }
+  void run(const void* x, Index steps, void* y) noexcept override {
+    stream.run(static_cast<const T*>(x), steps, static_cast<T*>(y));
+  }
+  void* state(bool cell, Index layer, Index row) noexcept override {
+    return (cell ? stream.c(layer) : stream.h(layer))[row];
+  }
   void reset(Index row) noexcept override { stream.reset(row); }
 
   Stream<T> stream;
@@ -223,7 +227,8 @@ py::capsule open_stream(const std::shared_ptr<Pack<T>>& pack, Index batch) {
   const Architecture& shape = pack->architecture;
   auto stream = std::make_unique<TypedStream<T>>(pack, batch);
   stream->sizes = {kBytes<T>, batch, shape.layers, shape.inputs, shape.h_width(), shape.c_width()};
-  return {static_cast<AnyStream*>(stream.release()), kStreamCapsule, [](void* held) { delete static_cast<AnyStream*>(held); }};
+  return {static_cast<AnyStream*>(stream.release()), kStreamCapsule,
+          [](void* held) { delete static_cast<AnyStream*>(held); }};
 }
 
 }  // namespace

@@ -128,7 +128,8 @@ class BackwardLoop {
       T* bias = phase.projects() || !d.bias_hh ? nullptr : d.bias_hh + phase.first_row;
       weight_gradient<T>({chunk.from(0, phase.gradient_column), chunk.rows, phase.columns()},
                          std::exchange(first, false) ? h_before : chunk_of(track_.middle, chunk.rows),
-                         contiguous(weight, phase.columns(), phase.operand), bias, accumulate_, sweep_.schedule.chunk_threads, shape_.precision);
+                         contiguous(weight, phase.columns(), phase.operand), bias, accumulate_,
+                         sweep_.schedule.chunk_threads, shape_.precision);
     }
     if (!shape_.peephole) return;
     if (!accumulate_) std::fill_n(d.weight_peephole, 3 * shape_.hidden, T{});
@@ -175,7 +176,7 @@ class BackwardLoop {
   const bool backwards_;
   bool accumulate_;
   const Index capacity_;                // of a chunk, in rows
-  Grid<T> gradient_, dx_, recalled_;               // a chunk of rows
+  Grid<T> gradient_, dx_, recalled_;    // a chunk of rows
   Grid<T> through_h_, through_middle_;  // a row a member; zero until its sequence is live
   Grid<T> carry_h_, carry_c_, delta_h_, delta_c_;
   Buffer<const T*> operands_, pointers_, dy_;

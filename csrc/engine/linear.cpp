@@ -9,7 +9,8 @@ namespace pyrnn {
 template <class T>
 Linear<T>::Linear(Matrix<const T> weight, const T* bias, bool trainable, Index threads, Precision precision)
     : inputs_(weight.columns), outputs_(weight.rows), precision_(precision) {
-  if (precision != Precision::kFull && !std::is_same_v<T, float>) throw std::invalid_argument("narrow precisions take float32");
+  if (precision != Precision::kFull && !std::is_same_v<T, float>)
+    throw std::invalid_argument("narrow precisions take float32");
   if (precision == Precision::kInt8 && (trainable || inputs_ > kMaxInt8Depth)) {
     throw std::invalid_argument("int8 is for inference only, on at most " + std::to_string(kMaxInt8Depth) + " inputs");
   }
@@ -50,7 +51,8 @@ void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, 
       const Range depth = part_of(dy.rows, chunk, chunks);
       const Matrix<const T> part{dy.from(depth.begin, block.rows.begin), depth.size(), block.rows.size()};
       Packed<T>::plain(x + depth.begin, depth.size(), block.columns, precision, 1)
-          .multiply_transposed(part, accumulate || chunk > 0 ? sums : Rows<T>{}, {sums, block.rows.size(), block.columns.size()});
+          .multiply_transposed(part, accumulate || chunk > 0 ? sums : Rows<T>{},
+                               {sums, block.rows.size(), block.columns.size()});
       if (bias_sums) k.add_rows(bias_sums, part);
     }
   });
@@ -59,6 +61,7 @@ void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, 
 template class Linear<float>;
 template class Linear<double>;
 template void weight_gradient(Matrix<const float>, const float* const*, Matrix<float>, float*, bool, Index, Precision);
-template void weight_gradient(Matrix<const double>, const double* const*, Matrix<double>, double*, bool, Index, Precision);
+template void weight_gradient(Matrix<const double>, const double* const*, Matrix<double>, double*, bool, Index,
+                              Precision);
 
 }  // namespace pyrnn

@@ -10,7 +10,8 @@ namespace pyrnn {
 template <class T>
 class Linear {
  public:
-  Linear(Matrix<const T> weight, const T* bias, bool trainable, Index threads = 1, Precision precision = Precision::kFull);
+  Linear(Matrix<const T> weight, const T* bias, bool trainable, Index threads = 1,
+         Precision precision = Precision::kFull);
 
   Index inputs() const { return inputs_; }
   Index outputs() const { return outputs_; }

@@ -27,13 +27,15 @@ void round_row(float* to, const float* from, Index n, Precision precision) {
   }
   float peak = 1e-30F;
   for (Index i = 0; i < n; ++i) peak = std::max(peak, std::abs(from[i]));
-  std::transform(from, from + n, to, [peak](float value) { return std::nearbyint(value * (127 / peak)) * (peak / 127); });
+  std::transform(from, from + n, to,
+                 [peak](float value) { return std::nearbyint(value * (127 / peak)) * (peak / 127); });
 }
 
 /// Words that each hold a column of two consecutive rows.
 Grid<float> paired(const NarrowKernels& narrow, const auto& row_at, Index rows, Index columns) {
   Grid<float> words(ceil_div(rows, 2), columns);
-  for (Index row = 0; row < rows; row += 2) narrow.pair(row_at(row), row + 1 < rows ? row_at(row + 1) : nullptr, columns, words[row / 2]);
+  for (Index row = 0; row < rows; row += 2)
+    narrow.pair(row_at(row), row + 1 < rows ? row_at(row + 1) : nullptr, columns, words[row / 2]);
   return words;
 }
 
@@ -61,10 +63,13 @@ Packed<T> Packed<T>::transposed(Matrix<const T> w, Precision precision, Index th
     if (precision == Precision::kFull) return k.pack_transposed(w.slice(block.columns), panels);
     if constexpr (kCanNarrow<T>) {
       const Grid<T> words(k.panel, b.words_);
-      for (Index first = block.columns.begin; first < block.columns.end; first += k.panel, panels += k.panel * b.words_) {
+      for (Index first = block.columns.begin; first < block.columns.end;
+           first += k.panel, panels += k.panel * b.words_) {
         const Matrix<const T> part = w.slice({first, least(first + k.panel, block.columns.end)});
-        if (b.narrow_) b.narrow_->narrow(part, words.from(0), b.scales_.from(0, first).data, b.seeds_.from(0, first).data);
-        for (Index row = 0; !b.narrow_ && row < part.rows; ++row) round_row(words[row], part[row], w.columns, precision);
+        if (b.narrow_)
+          b.narrow_->narrow(part, words.from(0), b.scales_.from(0, first).data, b.seeds_.from(0, first).data);
+        for (Index row = 0; !b.narrow_ && row < part.rows; ++row)
+          round_row(words[row], part[row], w.columns, precision);
         k.pack_transposed({words.from(0), part.rows, b.words_}, panels);
       }
     }
@@ -107,8 +112,8 @@ void Packed<T>::multiply(Rows<const T> a, Index rows, const T* bias, Rows<T> c, 
 template <class T>
 void Packed<T>::multiply_narrow(Product<T> product, Index column) const {
   if constexpr (kCanNarrow<T>) {
-    alignas(64) std::array<T, kStackWords> stack;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::array<T, kStackRows> row_scales;          // NOLINT(cppcoreguidelines-pro-type-member-init)
+    alignas(64) std::array<T, kStackWords> stack;
+    std::array<T, kStackRows> row_scales;
     const Matrix<const T> a{{product.a, product.a_row}, product.m, depth_};
     const Rows<T> c = product.c;
     const T* bias = product.seed.data;
@@ -130,7 +135,15 @@ void Packed<T>::multiply_narrow(Product<T> product, Index column) const {
 
 template <class T>
 void Packed<T>::multiply_transposed(Matrix<const T> a, Rows<const T> seed, Matrix<T> c) const {
-  Product<T> product{.m = c.rows, .n = c.columns, .k = words_, .a = a.data, .a_row = 1, .a_depth = a.stride, .b = panels_.data(), .seed = seed, .c = c};
+  Product<T> product{.m = c.rows,
+                     .n = c.columns,
+                     .k = words_,
+                     .a = a.data,
+                     .a_row = 1,
+                     .a_depth = a.stride,
+                     .b = panels_.data(),
+                     .seed = seed,
+                     .c = c};
   if (!narrow_) return kernels<T>().multiply(product);
   if constexpr (kCanNarrow<T>) {
     const Grid<T> words = paired(*narrow_, [&](Index row) { return a[row]; }, a.rows, a.columns);

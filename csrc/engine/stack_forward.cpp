@@ -104,7 +104,9 @@ void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace) {
         for (Index i = 0; i < live; ++i, ++row) {
           const auto place = [&](const Sequences<T>& to) { return row_at(to, band, i, step, backwards); };
           const Index after = band.size() + row;
-          if (recalled) kernels<T>().recall_h({recalled.from(0), 1, shape.hidden}, track.saved.from(row), pack.slot, track.c.from(after));
+          if (recalled)
+            kernels<T>().recall_h({recalled.from(0), 1, shape.hidden}, track.saved.from(row), pack.slot,
+                                  track.c.from(after));
           std::copy_n(recalled ? recalled[0] : track.h[after], shape.h_width(), place(trace.h));
           if (track.c) std::copy_n(track.c[after], shape.hidden, place(trace.c));
           for (Index gate = 0; track.saved && gate < pack.recipe.gates; ++gate) {

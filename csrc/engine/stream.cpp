@@ -11,9 +11,11 @@ Index scratch_rows(const Pack<T>& pack) {
   constexpr Index kRows = 24;
   const Architecture& shape = pack.architecture;
   if (shape.directions != Directions::kForward) {
-    throw std::invalid_argument("cannot stream a reverse direction: its first output depends on the sequence's last step");
+    throw std::invalid_argument(
+        "cannot stream a reverse direction: its first output depends on the sequence's last step");
   }
-  return shape.precision == Precision::kFull ? kRows : least(kRows, narrow_rows_at_once(most(shape.inputs, shape.hidden)));
+  return shape.precision == Precision::kFull ? kRows
+                                             : least(kRows, narrow_rows_at_once(most(shape.inputs, shape.hidden)));
 }
 
 }  // namespace

@@ -42,22 +42,25 @@ void pair(const float* first, const float* second, Index n, float* words) {
 /// Each row has its own scale, so no row's result depends on the rest of its batch.
 void narrow_int8(Matrix<const float> from, Rows<float> words, float* scales, float* seeds) {
   constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+  constexpr std::uint32_t kRounderBits = 0x4B400000;
   for (Index row = 0; row < from.rows; ++row) {
-    Floats peaks{}, poison{}, total{};
+    Floats peaks{}, poison{};
+    Bits total{};
     each_vector<float>({0, from.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
       const Floats v = load(from[row] + at, count);
       peaks = at_least(abs(v), peaks);
       poison += v * 0;  // a NaN must reach the scale
     });
-    const float peak = largest(peaks + poison), factor = peak > 1e-30F ? 127 / peak : 0;
+    const float peak = largest(peaks) + sum(poison), factor = peak > 1e-30F ? 127 / peak : 0;
     scales[row] = peak / 127;
     each_vector<float>({0, from.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
-      const Floats rounded = load(from[row] + at, count) * factor + kRounder;
-      total += rounded - kRounder;
-      store_narrow<Dot::Narrow>(words[row], at, count, reinterpret_cast<Bits>(rounded) + (seeds ? 0 : Dot::kInputOffset));
+      const Bits whole = reinterpret_cast<Bits>(load(from[row] + at, count) * factor + kRounder) - kRounderBits;
+      total += whole;
+      store_narrow<Dot::Narrow>(words[row], at, count, whole + (seeds ? 0 : Dot::kInputOffset));
     });
     if (!seeds) continue;
-    const std::uint32_t seed = -Dot::kInputOffset * static_cast<std::uint32_t>(static_cast<std::int32_t>(sum(total)));
+    std::uint32_t seed = 0;
+    for (Index lane = 0; lane < kL; ++lane) seed -= Dot::kInputOffset * total[lane];
     std::memcpy(seeds + row, &seed, sizeof seed);  // it cancels what the inputs' offset adds
   }
 }
@@ -65,8 +68,10 @@ void narrow_int8(Matrix<const float> from, Rows<float> words, float* scales, flo
 void widen(Matrix<float> sums, const float* row_scales, const float* column_scales, const float* bias) {
   for (Index row = 0; row < sums.rows; ++row) {
     each_vector<float>({0, sums.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
-      const auto total = __builtin_convertvector(reinterpret_cast<Vec<std::int32_t>>(load(sums[row] + at, count)), Floats);
-      store(sums[row] + at, fma(total * row_scales[row], load(column_scales + at), bias ? load(bias + at) : Floats{}), count);
+      const auto total =
+          __builtin_convertvector(reinterpret_cast<Vec<std::int32_t>>(load(sums[row] + at, count)), Floats);
+      store(sums[row] + at, fma(total * row_scales[row], load(column_scales + at), bias ? load(bias + at) : Floats{}),
+            count);
     });
   }
 }
@@ -74,7 +79,7 @@ void widen(Matrix<float> sums, const float* row_scales, const float* column_scal
 }  // namespace
 
 extern constinit const NarrowKernels kNarrowKernels{
-    PYRNN_ISA_NAME, 4 / kBytes<Dot::Narrow>, Dot::kInteger ? narrow_int8 : narrow_bfloat16, pair, multiply<float, Dot>,
-    Dot::kInteger ? widen : nullptr};
+    PYRNN_ISA_NAME, 4 / kBytes<Dot::Narrow>, Dot::kInteger ? narrow_int8 : narrow_bfloat16,
+    pair,           multiply<float, Dot>,    Dot::kInteger ? widen : nullptr};
 
 }  // namespace pyrnn::PYRNN_ISA

@@ -21,7 +21,7 @@ namespace pyrnn {
 #define PYRNN_DECLARE_SET(name)                \
   namespace name {                             \
   extern const InstructionSet kInstructionSet; \
-  extern const NarrowKernels kNarrowKernels; \
+  extern const NarrowKernels kNarrowKernels;   \
   }
 PYRNN_DECLARE_SET(baseline)
 PYRNN_DECLARE_SET(avx2)
@@ -43,7 +43,8 @@ const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precisi
   const bool int8 = precision == Precision::kInt8;
 #if defined(__x86_64__)
   if (set == "avx2" && int8) return &avx2_int8::kNarrowKernels;
-  if (set == "avx512" && int8) return __builtin_cpu_supports("avx512vnni") ? &avx512_vnni::kNarrowKernels : &avx512_int8::kNarrowKernels;
+  if (set == "avx512" && int8)
+    return __builtin_cpu_supports("avx512vnni") ? &avx512_vnni::kNarrowKernels : &avx512_int8::kNarrowKernels;
   if (set == "avx512" && __builtin_cpu_supports("avx512bf16")) return &avx512_bf16::kNarrowKernels;
 #elif defined(__aarch64__) && defined(__linux__)
   constexpr unsigned long kHasBfloat16 = 1UL << 14;  // HWCAP2_BF16, which older C libraries lack

@@ -19,8 +19,10 @@ const InstructionSet& instruction_set();
 /// The dot-product kernels that go with the instruction set in use; null if the CPU has none for that precision.
 const NarrowKernels* narrow_kernels(Precision precision);
 
-/// For tests, which may also bring narrow kernels of their own. Packs, tapes and streams made under another set must not be used afterwards.
-void use_instruction_set(const InstructionSet& set, const NarrowKernels* bfloat16 = nullptr, const NarrowKernels* int8 = nullptr);
+/// For tests, which may also bring narrow kernels of their own. Packs, tapes and streams made under another set must
+/// not be used afterwards.
+void use_instruction_set(const InstructionSet& set, const NarrowKernels* bfloat16 = nullptr,
+                         const NarrowKernels* int8 = nullptr);
 
 template <class T>
 const Kernels<T>& kernels() {

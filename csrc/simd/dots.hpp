@@ -41,7 +41,7 @@ struct OffsetByteQuads {
 #else  // for tests
     auto total = reinterpret_cast<Bits>(sum);
     PYRNN_UNROLL for (int shift = 0; shift < 32; shift += 8) {
-      const auto weight = reinterpret_cast<Vec<std::int32_t>>(reinterpret_cast<Bits>(w) << shift) >> 24;
+      const auto weight = reinterpret_cast<Vec<std::int32_t> >(reinterpret_cast<Bits>(w) << shift) >> 24;
       total += (reinterpret_cast<Bits>(x) << shift >> 24) * reinterpret_cast<Bits>(weight);
     }
     return reinterpret_cast<Floats>(total);

@@ -22,6 +22,7 @@
 #endif
 
 #define PYRNN_UNROLL _Pragma("GCC unroll 32")
+#define PYRNN_LAMBDA __attribute__((always_inline))
 
 namespace pyrnn::PYRNN_ISA {
 
@@ -133,7 +134,6 @@ PYRNN_INLINE void each_vector(Range range, Body body) {
   for (; at + kLanes<T> <= range.end; at += kLanes<T>) body(at, kLanes<T>);
   if (at < range.end) body(at, range.end - at);
 }
-#define PYRNN_LAMBDA __attribute__((always_inline))
 
 /// a * b + c. The build forbids implicit contraction, so a value rounds alike in every loop that computes it.
 template <class V>

@@ -102,7 +102,9 @@ class Layer(Weighted):
     def forward(self, x: Any, state: Any = None, lengths: Any = None) -> tuple[Any, State, Tape]:
         """Training: returns `(y, final state, tape)`, with dropout."""
         if self.precision == "int8":
-            raise ValueError("int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')")
+            raise ValueError(
+                "int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')"
+            )
         seed = self._rng.bit_generator.random_raw() if self.dropout or self.recurrent_dropout else 0
         return self._run(x, state, lengths, core.Dropout(self.dropout, self.recurrent_dropout, seed))
 
@@ -177,7 +179,9 @@ class Layer(Weighted):
     def _architecture(self) -> core.Architecture:
         directions = core.Directions["both" if self.bidirectional else "reverse" if self.reverse else "forward"]
         sizes = self.input_size, self.hidden_size, self.num_layers
-        return core.Architecture(core.Cell[self.cell], *sizes, directions, self.bias, core.Precision[self.precision], **self._cell_options())
+        return core.Architecture(
+            core.Cell[self.cell], *sizes, directions, self.bias, core.Precision[self.precision], **self._cell_options()
+        )
 
     def _initial_weights(self, initializer: Initializer) -> dict[str, Array]:
         weights, hidden = {}, self.hidden_size
@@ -198,7 +202,9 @@ class Layer(Weighted):
     def _run(self, x: Any, state: Any, lengths: Any, dropout: core.Dropout | None) -> tuple[Any, State, Tape]:
         x, form = read_input(x, lengths, self.input_size, self.dtype)
         h, c = self._read_state("state", state, form)
-        y, h, c, tape = self.pack(dropout is not None and self.precision != "int8").run(x, None, form.lengths, h, c, form.time, True, dropout)
+        y, h, c, tape = self.pack(dropout is not None and self.precision != "int8").run(
+            x, None, form.lengths, h, c, form.time, True, dropout
+        )
         return form.restore(y), _state(h, c, form), tape and Tape(self, form, tape)
 
     def _read_state(self, name: str, state: Any, form: Form) -> tuple[Array | None, Array | None]:

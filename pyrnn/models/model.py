@@ -133,7 +133,9 @@ class Model(Estimator):
     def _training_options(self, **overrides: Any) -> Options:
         options = checked_options(self.get_params() | overrides)
         if options.precision == "int8":
-            raise ValueError("int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')")
+            raise ValueError(
+                "int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')"
+            )
         return options
 
     def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:

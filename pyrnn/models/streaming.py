@@ -26,7 +26,9 @@ class ModelStream:
 
     def __init__(self, network: Network, read: Callable[[Any], Tokens | Values], batch_size: int | None) -> None:
         if network.layers.bidirectional:
-            raise ValueError("a bidirectional model needs a sequence's end before it can answer; fit with bidirectional=False")
+            raise ValueError(
+                "a bidirectional model needs a sequence's end before it can answer; fit with bidirectional=False"
+            )
         self._network, self._read, self.batch_size = network, read, batch_size
         self._layers = network.layers.stream(1 if batch_size is None else batch_size)
         self._count = count = self._layers.batch_size or 1
@@ -41,7 +43,9 @@ class ModelStream:
             return self._predictions(self._feed([self._as_block(x)])[:, 0])[0]
         if isinstance(x, str):
             raise TypeError(f"x must have a token for each of the {self._count} sequences, got one str")
-        blocks = x[:, None] if isinstance(x, np.ndarray) else [self._as_block(item) for item in (_rows(x, self._network))]
+        blocks = (
+            x[:, None] if isinstance(x, np.ndarray) else [self._as_block(item) for item in (_rows(x, self._network))]
+        )
         return self._predictions(self._feed(blocks)[:, 0])
 
     def run(self, block: Any) -> Any:
@@ -53,13 +57,17 @@ class ModelStream:
     @property
     def probabilities(self) -> Array:
         """Each class's probability after the latest step, in the order of the model's `classes_`."""
-        rows = self._network.read_out(self._features(self._pooled[:, None], self._steps[:, None])[:, 0], self._network.head.probabilities)
+        rows = self._network.read_out(
+            self._features(self._pooled[:, None], self._steps[:, None])[:, 0], self._network.head.probabilities
+        )
         return rows[0] if self.batch_size is None else rows
 
     def reset(self, rows: Any = None) -> None:
         """Starts all sequences afresh, or those that `rows` picks: an index, a list of them, or a mask."""
         self._layers.reset(rows)
-        picked = np.arange(self._count)[slice(None) if rows is None else np.asarray(rows) if np.size(rows) else []].ravel()
+        picked = np.arange(self._count)[
+            slice(None) if rows is None else np.asarray(rows) if np.size(rows) else []
+        ].ravel()
         self._pooled[picked], self._steps[picked] = 0, 0
         for row in picked:
             self._previous[row] = []
@@ -74,14 +82,24 @@ class ModelStream:
     @property
     def state(self) -> dict[str, Any]:
         """A copy of all that the stream remembers. Assign to it to restore one."""
-        return copy.deepcopy({"layers": self._layers.state, "pooled": self._pooled, "steps": self._steps, "previous": self._previous})
+        return copy.deepcopy(
+            {"layers": self._layers.state, "pooled": self._pooled, "steps": self._steps, "previous": self._previous}
+        )
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        if not isinstance(state, dict) or state.keys() != self.state.keys() or np.shape(state["pooled"]) != self._pooled.shape:
+        if (
+            not isinstance(state, dict)
+            or state.keys() != self.state.keys()
+            or np.shape(state["pooled"]) != self._pooled.shape
+        ):
             raise ValueError("state must come from a stream of the same model and batch_size")
         self._layers.state = state["layers"]
-        self._pooled[...], self._steps[...], self._previous = state["pooled"], state["steps"], copy.deepcopy(state["previous"])
+        self._pooled[...], self._steps[...], self._previous = (
+            state["pooled"],
+            state["steps"],
+            copy.deepcopy(state["previous"]),
+        )
 
     def copy(self) -> ModelStream:
         """Another stream over the same weights, in the same state."""
@@ -105,7 +123,9 @@ class ModelStream:
         """The head's features after each step, as (sequences, steps, features). Bad input changes nothing."""
         network, raw = self._network, self._read(blocks)
         if len(raw) != self._count or raw.lengths.min() != raw.lengths.max():
-            raise ValueError(f"the stream takes {self._count} sequence(s) of one length, got lengths {raw.lengths.tolist()}")
+            raise ValueError(
+                f"the stream takes {self._count} sequence(s) of one length, got lengths {raw.lengths.tolist()}"
+            )
         steps, rows = int(raw.lengths[0]), Batch(np.arange(self._count))
         x = self._embed(raw.complete("token")) if isinstance(raw, Tokens) else network.column(raw).take(rows)[0]
         y = self._layers.run(x.reshape(self._count, steps, network.layers.input_size))
@@ -124,7 +144,9 @@ class ModelStream:
         new = [[tokens.types[i] for i in row] for row in tokens.ids.reshape(self._count, -1).tolist()]
         joined = [before + row for before, row in zip(self._previous, new, strict=True)]
         column: Any = self._network.column(Tokens.from_lists("X", joined))
-        ids = np.delete(column.ids, [first for first, before in zip(column.ends, self._previous, strict=False) if before])
+        ids = np.delete(
+            column.ids, [first for first, before in zip(column.ends, self._previous, strict=False) if before]
+        )
         self._previous = [row[-1:] for row in joined]
         return kernels_for(self._network.dtype).embed(self._network.weights["embedding.weight"], column.features[ids])
 

@@ -236,7 +236,9 @@ class Words(Head):
 
     def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
         if lengths is None:
-            return np.array([self.vocabulary.tokens[i - RESERVED] if i >= RESERVED else None for i in decisions.tolist()], object)
+            return np.array(
+                [self.vocabulary.tokens[i - RESERVED] if i >= RESERVED else None for i in decisions.tolist()], object
+            )
         lists = self.vocabulary.restore(Ids(decisions, lengths))
         return lists if self.tokenizer is None else [join(tokens, self.tokenizer) for tokens in lists]
 

@@ -64,7 +64,9 @@ class Dense(Weighted):
     def forward(self, x: Array, run: Run) -> tuple[Array, Backward]:
         pack, trainable = self._pack, run.record and self.input_gradient
         if pack is None or (trainable and not pack.trainable):
-            pack = self._pack = kernels_for(x.dtype).Linear(self.weights["weight"], self.weights["bias"], trainable, core.Precision[self.precision])
+            pack = self._pack = kernels_for(x.dtype).Linear(
+                self.weights["weight"], self.weights["bias"], trainable, core.Precision[self.precision]
+            )
         y = pack.forward(x, self.tanh)
 
         def backward(dy: Array) -> Any:

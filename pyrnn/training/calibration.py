@@ -64,7 +64,9 @@ class Calibration:
 
     def apply(self) -> None:
         plain, own = self.baseline.weights, self.network.dense.weights
-        self.network.assign({f"head.{name}": self.trust * w + (1 - self.trust) * plain[name] for name, w in own.items()})
+        self.network.assign(
+            {f"head.{name}": self.trust * w + (1 - self.trust) * plain[name] for name, w in own.items()}
+        )
 
 
 def calibrate_labels(network: Network, data: Dataset) -> Calibration | None:

@@ -5,7 +5,7 @@ if(NOT doctest_FOUND)
   FetchContent_MakeAvailable(doctest)
 endif()
 
-set(suites activations bptt cells dropout losses memory optimizer pool product threads)
+set(suites activations bptt cells dropout losses memory narrow optimizer pool product stream threads)
 list(TRANSFORM suites REPLACE "(.+)" "test_\\1.cpp" OUTPUT_VARIABLE sources)
 add_executable(pyrnn_tests main.cpp network.cpp ${sources})
 target_link_libraries(pyrnn_tests PRIVATE pyrnn::core doctest::doctest)
@@ -13,6 +13,8 @@ target_compile_definitions(pyrnn_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 
 # AVX-512's vector width and tiles without its instructions, so that every CPU tests them.
 pyrnn_add_kernels(pyrnn_tests wide 64)
+pyrnn_add_kernels(pyrnn_tests wide_bf16 64 -DPYRNN_DOT=Bfloat16Pairs)
+pyrnn_add_kernels(pyrnn_tests wide_vnni 64 -DPYRNN_DOT=OffsetByteQuads)
 
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND pyrnn_tests --source-file=*test_${suite}.cpp)

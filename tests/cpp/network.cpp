@@ -115,11 +115,17 @@ std::vector<Index> ragged_lengths(Index count, Index longest) {
 }
 
 template <class T>
+std::shared_ptr<const Pack<T>> pack_of(const Problem& problem, bool trainable) {
+  return std::make_shared<const Pack<T>>(
+      problem.shape, Arrays<T>(problem, problem.inputs, false).template parameters<const T>(), trainable);
+}
+
+template <class T>
 Outcome solve(const Problem& problem, Run run, Interrupt* last_call) {
   const Architecture& shape = problem.shape;
   Arrays<T> inputs(problem, problem.inputs, false), outputs(problem, problem.d_outputs, true);
   const bool taped = run == Run::kForward || run == Run::kForwardAndBackward;
-  const auto pack = std::make_shared<const Pack<T>>(shape, inputs.template parameters<const T>(), taped);
+  const auto pack = pack_of<T>(problem, taped);
 
   Batch<T> batch{.lengths = problem.lengths, .initial = inputs.template state<const T>()};
   if (problem.ids.empty()) {
@@ -142,6 +148,7 @@ Outcome solve(const Problem& problem, Run run, Interrupt* last_call) {
   return {outputs.tensors(), run == Run::kForward ? Tensors() : gradients_of(problem, tape, interrupt)};
 }
 
+template std::shared_ptr<const Pack<float>> pack_of(const Problem&, bool);
 template Outcome solve<float>(const Problem&, Run, Interrupt*);
 template Outcome solve<double>(const Problem&, Run, Interrupt*);
 

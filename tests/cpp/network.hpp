@@ -36,6 +36,9 @@ struct Problem {
 /// `count` lengths from 0 to `longest`.
 std::vector<Index> ragged_lengths(Index count, Index longest);
 
+template <class T>
+std::shared_ptr<const Pack<T>> pack_of(const Problem& problem, bool trainable = false);
+
 enum class Run : std::uint8_t { kInfer, kInferStateOnly, kForward, kForwardAndBackward };
 
 struct Outcome {

@@ -19,6 +19,13 @@ namespace pyrnn::wide {
 extern const InstructionSet kInstructionSet;
 }
 
+namespace pyrnn::wide_bf16 {
+extern const NarrowKernels kNarrowKernels;
+}
+namespace pyrnn::wide_vnni {
+extern const NarrowKernels kNarrowKernels;
+}
+
 namespace pyrnn::test {
 
 template <class T>
@@ -34,7 +41,8 @@ void on_each_set(const auto& body) {
   sets.push_back(&wide::kInstructionSet);
   for (const InstructionSet* set : sets) {
     INFO("instruction set ", std::string(set->name));
-    use_instruction_set(*set);
+    if (set == sets.back()) use_instruction_set(*set, &wide_bf16::kNarrowKernels, &wide_vnni::kNarrowKernels);
+    else use_instruction_set(*set);
     body();
   }
   use_instruction_set(*sets.front());

@@ -33,7 +33,10 @@ def test_outputs_are_near_float32_and_ignore_the_batch_and_the_threads(variant, 
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "relu"])  # rounding moves relu's kinks
 def test_bfloat16_gradients_are_near_float32(variant):
     layer, x = random_layer(variant, 45, 67, num_layers=2), normal(9, 21, 45)
-    got, want = (each.backward(each.forward(x)[2], normal(9, 21, layer.output_size)) for each in (layer.with_precision("bfloat16"), layer))
+    got, want = (
+        each.backward(each.forward(x)[2], normal(9, 21, layer.output_size))
+        for each in (layer.with_precision("bfloat16"), layer)
+    )
     for a, b in [(got.x, want.x), *zip(got.params.values(), want.params.values(), strict=True)]:
         assert_close(a, b, TOLERANCE)
 
@@ -53,7 +56,9 @@ def test_without_a_dot_product_float32_runs_on_the_rounded_weights():
 @pytest.mark.parametrize("name", JOBS)
 def test_models_train_in_bfloat16_convert_to_int8_and_load(name, tmp_path):
     kind, options, make = JOBS[name]
-    model = kind(hidden_size=48, embedding_size=32, dropout=0.0, precision="bfloat16", random_state=0, **options).fit(*make(1500))
+    model = kind(hidden_size=48, embedding_size=32, dropout=0.0, precision="bfloat16", random_state=0, **options).fit(
+        *make(1500)
+    )
     X, y = make(300, seed=1)
     assert model.score(X, y) > 0.85
     for narrow in (model, model.with_precision("int8")):
@@ -74,7 +79,12 @@ def test_the_language_model_and_the_forecaster_convert(precision):
 def test_int8_does_not_train():
     model, X, y = fitted("one-label")
     model = model.with_precision("int8")
-    for call in (model.fit, model.partial_fit, model.loss_and_gradients, lambda *_: pyrnn.GRU(2, 3, precision="int8").forward(normal(1, 2))):
+    for call in (
+        model.fit,
+        model.partial_fit,
+        model.loss_and_gradients,
+        lambda *_: pyrnn.GRU(2, 3, precision="int8").forward(normal(1, 2)),
+    ):
         with pytest.raises(ValueError, match="inference only"):
             call(X, y)
 

@@ -97,7 +97,10 @@ def test_many_to_one_answers_for_the_sequence_so_far(name, pooling):
     model, X, _ = fitted(name, bidirectional=False, pooling=pooling)
     x = "".join(X) if name == "one-label" else np.concatenate(X)
     stream, want = model.stream(), model.predict([x[: t + 1] for t in range(30)])
-    assert_same([stream.step(x[0]), stream.run(x[1:1]), stream.run(x[1:20]), stream.copy().run(x[20:30])], [want[0], want[:0], want[1:20], want[20:]])
+    assert_same(
+        [stream.step(x[0]), stream.run(x[1:1]), stream.run(x[1:20]), stream.copy().run(x[20:30])],
+        [want[0], want[:0], want[1:20], want[20:]],
+    )
     if name == "one-label":
         assert_same(stream.probabilities, model.predict_proba([x[:20]])[0])
 
