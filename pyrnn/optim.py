@@ -143,5 +143,7 @@ class Adam(Optimizer):
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
     ) -> None:
+        if np.shape(betas) != (2,):
+            raise TypeError(f"betas must be a pair of numbers, got {betas!r}")
         beta1, beta2 = betas
         super().__init__(layer, learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon)

@@ -46,13 +46,24 @@ def plain(name: str, value: Any) -> list[Any] | Array:
     return real_array(name, np.asarray(array))
 
 
-def frame_values(name: str, frame: Any, columns: list[str] | None) -> tuple[Array, list[str]]:
-    """A data frame's numbers and its column names. Given `columns`, it must have just those, and gets their order."""
+def in_column_order(name: str, frame: Any, columns: list[str] | None) -> tuple[Any, list[str]]:
+    """A data frame and its column names. Given `columns`, it must have just those, and gets their order."""
     names = [str(column) for column in frame.columns]
-    if columns is not None and names != columns:
-        if sorted(names) != sorted(columns) or len(set(names)) < len(names):
-            raise ValueError(f"{name} must have the columns {columns}, got {names}")
-        frame, names = frame[[frame.columns[names.index(column)] for column in columns]], columns
+    if columns is None or names == columns:
+        return frame, names
+    if sorted(names) != sorted(columns) or len(set(names)) < len(names):
+        raise ValueError(f"{name} must have the columns {columns}, got {names}")
+    return frame[[frame.columns[names.index(column)] for column in columns]], columns
+
+
+def frame_values(name: str, frame: Any, columns: list[str] | None) -> tuple[Array, list[str]]:
+    """A data frame's numbers and its column names, in the order of `columns` if that is given."""
+    frame, names = in_column_order(name, frame, columns)
+    for column, dtype in zip(names, () if hasattr(frame, "iloc") else frame.dtypes, strict=False):
+        if dtype.is_temporal():  # polars would turn it into numbers
+            raise TypeError(
+                f"column {column!r} of {name} is not numeric (it holds {dtype}); drop it or encode it as numbers"
+            )
     array = frame.to_numpy()
     if array.dtype.kind not in "fiub":
         cells = [[np.nan if is_missing(cell) else cell for cell in column] for column in array.T.tolist()]

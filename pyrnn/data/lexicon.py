@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,6 +49,7 @@ class Lexicon:
     words: Vocabulary
     subwords: str | None  # "affixes" or "pairs"
     parts: list[Vocabulary]
+    columns: list[str] | None = None  # if X was a data frame with a token in each column
 
     @classmethod
     def learn(cls, tokens: Tokens, tokenizer: str, subwords: bool, limit: int | None) -> Lexicon:
@@ -57,7 +57,7 @@ class Lexicon:
         if subwords and all(isinstance(token, str) for token in tokens.types):
             kind = "pairs" if all(len(token) == 1 for token in tokens.types) else "affixes"
         words = Vocabulary.learn(tokens.types, tokens.counts(), limit)
-        lexicon = cls(tokens.tokenizer or (None if tokenizer == "auto" else tokenizer), words, kind, [])
+        lexicon = cls(tokens.tokenizer or (None if tokenizer == "auto" else tokenizer), words, kind, [], tokens.columns)
         ids, own, parts = lexicon._types_of(tokens)
         counts = np.bincount(ids, minlength=len(own))
         for part in parts:
@@ -69,15 +69,18 @@ class Lexicon:
         return len(self.words) + sum(len(part.tokens) for part in self.parts)
 
     def check_same_kind(self, tokens: Tokens) -> None:
-        """Numbers given to a model of text, or the reverse, would all silently be unknown tokens."""
-        if tokens.types and self._kinds and not self._kinds & set(map(type, tokens.types)):
-            raise TypeError(
-                f"{tokens.where(0)} is {tokens.types[0]!r}, but the model's tokens are like {self.words.tokens[0]!r}"
-            )
-
-    @cached_property
-    def _kinds(self) -> set[type]:
-        return set(map(type, self.words.tokens))
+        """Refuses tokens that would all silently be unknown: numbers for text or the reverse, or unsplit texts."""
+        if not tokens.types or not self.words.tokens or tokens.tokenizer:
+            return
+        first, usual = tokens.types[0], self.words.tokens[0]
+        unsplit = (
+            (self.tokenizer == "chars"
+            and len(str(first)) > 1)
+            or (self.tokenizer in ("words", "spaces")
+            and " " in str(first))
+        )
+        if (unsplit or isinstance(first, str) != isinstance(usual, str)) and not self.words.ids_of(tokens.types).any():
+            raise TypeError(f"{tokens.where(0)} is {first!r:.60}, but the model's tokens are like {usual!r}")
 
     def column(self, tokens: Tokens) -> TokenColumn:
         ids, own, parts = self._types_of(tokens)
@@ -94,9 +97,14 @@ class Lexicon:
 
     @classmethod
     def from_description(
-        cls, tokenizer: str | None, words: list[Any], subwords: str | None, parts: list[list[str]]
+        cls,
+        tokenizer: str | None,
+        words: list[Any],
+        subwords: str | None,
+        parts: list[list[str]],
+        columns: list[str] | None,
     ) -> Lexicon:
-        return cls(tokenizer, Vocabulary(words), subwords, list(map(Vocabulary, parts)))
+        return cls(tokenizer, Vocabulary(words), subwords, list(map(Vocabulary, parts)), columns)
 
     def _types_of(self, tokens: Tokens) -> tuple[Array, Array, list[list[str]]]:
         """Each step's type; and for each type, its place in `tokens.types` and its parts."""

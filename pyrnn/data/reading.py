@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from pyrnn.checks import real_array
-from pyrnn.data.containers import frame_values, is_frame, is_missing, plain
+from pyrnn.data.containers import frame_values, in_column_order, is_frame, is_missing, plain
 from pyrnn.data.tokenizers import choose_tokenizer
 from pyrnn.data.tokens import Tokens
 from pyrnn.data.values import Values
@@ -57,8 +57,18 @@ def detect_inputs(X: Any) -> str:
     return "values"
 
 
-def read_tokens(name: str, given: Any, tokenizer: str | None, written: bool = False) -> Tokens:
+def read_tokens(
+    name: str, given: Any, tokenizer: str | None, written: bool = False, columns: list[str] | None = None
+) -> Tokens:
     """A set of str, or of token lists. `written` marks text that a model will write. No `tokenizer` means no str."""
+    if _is_table(name, given):
+        given, columns = in_column_order(name, given, columns)
+        tokens = replace(Tokens.from_lists(name, _token_lists(name, plain(name, given))), columns=columns)
+        if any(str(token).count(" ") > 3 for token in tokens.types):
+            raise ValueError(f"{name} has several columns, and some hold text; pass one column, or join them into one")
+        return tokens
+    if isinstance(given, np.ndarray) and given.shape[1:] == (1,) and all(isinstance(text, str) for text in given[:, 0]):
+        given = given[:, 0]  # a column of texts
     samples = _set_of_sequences(name, given)
     kinds = set(map(type, samples))
     texts = [issubclass(kind, str) for kind in kinds]
@@ -81,7 +91,7 @@ def read_tokens(name: str, given: Any, tokenizer: str | None, written: bool = Fa
 
 def read_values(name: str, given: Any, columns: list[str] | None = None) -> Values:
     """A set of sequences of numbers. Data frames are matched to `columns` by name."""
-    if is_frame(given) and isinstance(plain(name, given.head(1)), np.ndarray):  # a row a sequence
+    if _is_table(name, given):
         samples: Samples
         samples, columns = frame_values(name, given, columns)
     else:
@@ -121,7 +131,7 @@ def read_vectors(name: str, given: Any, columns: list[str] | None = None) -> Val
 
 def read_labels(name: str, given: Any) -> Tokens:
     """A label for each sample."""
-    labels = plain(name, given)
+    labels = plain(name, given[:, 0] if isinstance(given, np.ndarray) and given.shape[1:] == (1,) else given)
     if isinstance(labels, np.ndarray):
         if labels.shape[1:] not in ((), (1,)):
             raise ValueError(
@@ -148,6 +158,11 @@ def read_weights(given: Any, count: int) -> Array | None:
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise ValueError("sample_weight must be finite and not negative, and some must be above 0")
     return weights
+
+
+def _is_table(name: str, given: Any) -> bool:
+    """Whether it is a data frame with a row a sequence, as opposed to one column of whole sequences."""
+    return is_frame(given) and (len(given.columns) > 1 or isinstance(plain(name, given.head(1)), np.ndarray))
 
 
 def _set_of_sequences(name: str, given: Any) -> Samples:

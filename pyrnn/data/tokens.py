@@ -26,6 +26,7 @@ class Tokens(Ids):
     types: list[Any]  # each a str, int or bool, or None for a missing one
     name: str  # of the argument, for messages
     tokenizer: str | None = None  # if the samples were str
+    columns: list[str] | None = None  # if they were the rows of a data frame
 
     @classmethod
     def from_texts(cls, name: str, texts: list[str], tokenizer: str) -> Tokens:

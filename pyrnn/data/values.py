@@ -136,10 +136,11 @@ class Scaler:
             raise ValueError(f"{values.name} has no values to learn from")
         scale = np.sqrt(s.squares / np.maximum(s.count, 1))
         constant = ~(scale > 1e-14 * np.abs(s.mean)) | (s.low == s.high)
-        if not targets and not constant.all() and _share_one_range(s):
-            scale[:] = np.sqrt(np.mean(scale**2))
-        elif constant.any():  # a later change in a constant input must come out small, whatever its unit
-            scale[constant] = np.maximum(np.abs(s.mean[constant]), 1.0 if targets else max(scale.max(), 1.0))
+        pixels = np.zeros_like(constant) if targets or constant.all() else _pixels(s)
+        largest = 1.0 if targets else max(scale.max(), 1.0)
+        scale = np.where(pixels, np.sqrt(np.mean(scale[pixels] ** 2)) if pixels.any() else 0, scale)
+        # A later change in a constant input must come out small, whatever its unit.
+        scale = np.where(constant & ~pixels, np.maximum(np.abs(s.mean), largest), scale)
         return cls(s.mean.tolist(), scale.tolist(), list(values.shape), values.columns)
 
     @property
@@ -191,7 +192,10 @@ class Scaled:
         return scaled, lengths
 
 
-def _share_one_range(s: Summary) -> bool:
-    """Whether the features are pixels or the like. Scaling a nearly constant pixel on its own would blow it up."""
-    full = (s.low == s.low.min()) & (s.high >= s.high.max() - 0.02 * (s.high.max() - s.low.min()))
-    return bool(len(full) >= 32 and full.mean() >= 0.25)
+def _pixels(s: Summary) -> Array:
+    """The features that should share one scale, if many span the same range, as pixels do: those that span it, and
+    those that nearly always rest at its bottom, which a scale of their own would blow up."""
+    bottom, top = s.low == s.low.min(), s.high.max()
+    full = bottom & (s.high >= top - 0.02 * (top - s.low.min()))
+    resting = bottom & (s.mean - s.low <= 0.1 * (s.high - s.low))
+    return np.asarray((full | resting) & (len(full) >= 32 and full.mean() >= 0.25))

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pyrnn.data.series import Series
+from pyrnn.data.series import Memory, Series
 from pyrnn.data.windows import bridge_gaps
-from pyrnn.native import Array
-from pyrnn.network.forecasting import Horizon
+from pyrnn.network.forecasting import Extrapolator
 
 METHODS = ("model", "last_value", "seasonal_naive")
 
@@ -33,10 +30,24 @@ class Backtest(dict[str, dict[str, float]]):
         )
 
 
+def seen_steps(memories: list[Memory], series: list[Series]) -> list[int]:
+    """How many of each series' first steps were training data."""
+    by_start = {memory.start[0].tobytes(): memory for memory in memories}
+    seen = []
+    for i, s in enumerate(series):
+        # Among many, only the likely ones are tried: the one in the same place, and one that starts alike.
+        likely = (
+            memories if len(memories) <= 8 else [*memories[i : i + 1], by_start.get(s.values[0].tobytes(), memories[0])]
+        )
+        seen.append(max(memory.seen_steps(s) for memory in likely))
+    return seen
+
+
 def rolling_errors(
-    forecast: Callable[[Array], Array], head: Horizon, series: list[Series], starts: list[int], stride: int, season: int
+    network: Extrapolator, series: list[Series], starts: list[int], stride: int, season: int
 ) -> Backtest:
     """Forecasts from every `stride`-th step after each start. A feature is scored where its last value is known."""
+    head = network.head
     reach, width = max(head.window, season), series[0].values.shape[1]
     errors, below = np.zeros((len(METHODS), 2, width)), np.zeros(len(head.quantiles))
     moments, made = np.zeros((3, width)), 0
@@ -54,7 +65,7 @@ def rolling_errors(
                 np.where(known, both[:, :, :reach], center[:, None]),
                 np.where(known, both[:, :, reach:], np.nan),
             )
-            ours = forecast(pasts[:, :, -head.window :].swapaxes(1, 2)).swapaxes(1, 2)
+            ours = network.forecast(pasts[:, :, -head.window :].swapaxes(1, 2)).swapaxes(1, 2)
             seasonal = bridge_gaps(pasts.reshape(-1, reach)).reshape(pasts.shape)[
                 :, :, np.arange(head.steps) % season - season
             ]

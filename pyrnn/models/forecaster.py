@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pyrnn import checks
 from pyrnn.data.batches import Dataset
-from pyrnn.data.series import Calendar, Series, read_series
+from pyrnn.data.series import Memory, Series, read_series
 from pyrnn.data.values import Scaler, Values
-from pyrnn.data.windows import Windows, bridge_gaps, find_season
-from pyrnn.models.backtest import Backtest, rolling_errors
+from pyrnn.data.windows import Windows, find_season
+from pyrnn.models.backtest import Backtest, rolling_errors, seen_steps
 from pyrnn.models.model import Callbacks, Model
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
@@ -21,7 +21,7 @@ from pyrnn.training.autoregression import calibrate_forecasts, start_linear
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.recipe import Recipe
 
-LONGEST_FINAL_GAP = 100  # horizons
+LONGEST_FINAL_GAP = 100  # windows or horizons, whichever is longer
 
 
 @dataclass
@@ -63,39 +63,54 @@ class Forecaster(Model):
 
         With `quantiles`, the result has one more axis (for pandas, a column) with a value for each.
         """
-        given, head = self._histories(history), self._fitted.head
-        forecasts = self._forecast(self._last_windows(given.series))
+        network, head = self._fitted, self._fitted.head
+        given = (
+            SeriesSet([m.end for m in head.memories], head.form)
+            if history is None
+            else _histories("history", history, network)
+        )
+        windows = np.array([_last_window(s, network) for s in given.series]).reshape(
+            -1, head.window, network.inputs.width
+        )
+        forecasts = network.forecast(windows)
         forecasts = forecasts[..., 1:] if head.quantiles else forecasts[..., 0]
         if given.form == "array":
             return forecasts
         results = [
-            s.calendar.label(forecast, head.quantiles or None) if s.calendar else forecast[:, 0] if s.flat else forecast
+            s.calendar.label(forecast, head.quantiles) if s.calendar else forecast[:, 0] if s.flat else forecast
             for s, forecast in zip(given.series, forecasts, strict=True)
         ]
         return results[0] if given.form == "one" else results
 
-    def backtest(self, series: Any, *, stride: int = 1, season: int | None = None) -> Backtest:
+    def backtest(
+        self, series: Any, *, start: int | None = None, stride: int = 1, season: int | None = None
+    ) -> Backtest:
         """The errors of a forecast from every `stride`-th step, beside those of the last-value and seasonal-naive ones.
 
-        Only steps that the model has not seen count: of a series that holds the training data, those after it. Given
-        nothing but the training data, it fits a copy of the model to the first 80% and scores that on the rest.
+        The first forecast is of step `start`. By default that is the first after the training data; and given nothing
+        but training data, a copy of the model is fitted to the first 80% and scored on the rest.
         """
-        given, head = self._histories(series), self._fitted.head
-        stride, season = (
-            checks.integer("stride", stride),
-            head.season if season is None else checks.integer("season", season),
-        )
-        model, starts = self, [self._first_unseen(s) for s in given.series]
-        if all(start == len(s) > head.window for start, s in zip(starts, given.series, strict=True)):
-            starts = [min(round(0.8 * len(s)), len(s) - head.steps) for s in given.series]
-            model = type(self)(**self.get_params() | vars(self._network.options))
-            model.fit([s.values[:start] for s, start in zip(given.series, starts, strict=True)])
-        return rolling_errors(model._forecast, head, given.series, starts, stride, season)
+        network, head = self._fitted, self._fitted.head
+        stride = checks.integer("stride", stride)
+        season = head.season if season is None else checks.integer("season", season)
+        if start is not None:
+            given = _histories("series", series, network).series
+            return rolling_errors(
+                network, given, [checks.integer("start", start, head.window)] * len(given), stride, season
+            )
+        given = self._read((series, None), network.options, network).series
+        seen = seen_steps(head.memories, given)
+        if all(steps == len(s) for steps, s in zip(seen, given, strict=True)):
+            seen = [min(round(0.8 * len(s)), len(s) - head.steps) for s in given]
+            copy = type(self)(**self.get_params() | vars(network.options) | {"precision": "float32"})
+            network = copy.fit([s.values[:steps] for s, steps in zip(given, seen, strict=True)])._fitted
+        return rolling_errors(network, given, [max(steps, network.head.window) for steps in seen], stride, season)
 
     def score(self, series: Any, y: None = None) -> float:
         """R² of the forecasts from every step of `series` that has a whole window before it."""
-        given, head = self._histories(series), self._fitted.head
-        return rolling_errors(self._forecast, head, given.series, [head.window] * len(given.series), 1, 1).r_squared
+        network = self._fitted
+        given = self._read((series, y), network.options, network).series
+        return rolling_errors(network, given, [network.head.window] * len(given), 1, 1).r_squared
 
     def loss_and_gradients(self, series: Any, y: None = None) -> tuple[float, dict[str, Array]]:
         """The mean loss over all windows, and its gradients under the names of `state_dict`, without dropout."""
@@ -105,88 +120,23 @@ class Forecaster(Model):
         """How the gradient shrinks or grows on its way back through a window's segments."""
         return self._gradient_flow((series, y))
 
-    def _histories(self, history: Any) -> SeriesSet:
-        network = self._fitted
-        if history is not None:
-            return self._read((history, None), network.options, network, "history")
-        tails = [
-            Series(
-                np.array(t["values"], float),
-                "the training series",
-                t["flat"],
-                None,
-                t["calendar"] and Calendar(**t["calendar"]),
-            )
-            for t in network.head.tails
-        ]
-        return SeriesSet(tails, network.head.form)
-
-    def _forecast(self, windows: Array) -> Array:
-        """From (B, window, features) in the caller's units to (B, horizon, features, 1 + quantiles)."""
-        network, (count, window, features) = self._fitted, windows.shape
-        mean, scale = np.array(network.inputs.mean)[:, None], np.array(network.inputs.scale)[:, None]
-        pasts = bridge_gaps(((windows.swapaxes(1, 2) - mean) / scale).reshape(-1, window))
-        forecasts = network.forecast(pasts).reshape(count, features, network.head.steps, -1).swapaxes(1, 2)
-        return np.asarray(forecasts * scale + mean)
-
-    def _last_windows(self, series: list[Series]) -> Array:
-        """Each series' last window. A gap at the end is time that passed, so it is filled with the model's forecast."""
-        head = self._fitted.head
-        windows = np.array([s.values[-head.window :] for s in series])
-        for i in np.flatnonzero(np.isnan(windows[:, -1]).any(axis=1)):
-            values = _tail(series[i], head.window).copy()
-            known = len(values) - np.argmin(np.isnan(values[::-1]), axis=0)  # each feature's steps before its gap
-            if np.isnan(values).all(axis=0).any() or len(values) - known.min() > LONGEST_FINAL_GAP * max(
-                head.steps, head.window
-            ):
-                raise ValueError(f"{series[i].name} has a feature with no recent value to forecast from")
-            while (end := known.min()) < len(values):
-                window = np.pad(
-                    values[max(end - head.window, 0) : end],
-                    ((max(head.window - end, 0), 0), (0, 0)),
-                    constant_values=np.nan,
-                )
-                window[:, known > end] = 0  # features that are further on wait for their turn
-                values[end : end + head.steps, known == end] = self._forecast(window[None])[
-                    0, : len(values) - end, :, 0
-                ][:, known == end]
-                known[known == end] += head.steps
-            windows[i] = values[-head.window :]
-        return windows
-
-    def _first_unseen(self, series: Series) -> int:
-        """Where the training data ends within `series`, or else the first step with a whole window before it."""
-        head = self._fitted.head
-        for tail in (np.array(t["values"], float) for t in head.tails):
-            last = np.isclose(series.values, tail[-1], rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
-            for end in np.flatnonzero(last)[::-1][:1000] + 1:
-                if end >= len(tail) and np.allclose(
-                    series.values[end - len(tail) : end], tail, rtol=1e-6, atol=0, equal_nan=True
-                ):
-                    return int(end)
-        return int(head.window)
-
-    def _read(self, data: tuple[Any, ...], options: Options, network: Any, name: str = "series") -> SeriesSet:
+    def _read(self, data: tuple[Any, ...], options: Options, network: Any) -> SeriesSet:
         if data[1] is not None:
             raise ValueError("a Forecaster takes no y: its targets are the series' own next steps")
-        if network is None:
-            return SeriesSet(*read_series(name, data[0]))
-        steps = {t["calendar"]["step"] if t["calendar"] else None for t in network.head.tails}
-        step = steps.pop() if len(steps) == 1 else None
-        given = SeriesSet(*read_series(name, data[0], network.inputs.columns, step if isinstance(step, str) else None))
-        for s in given.series:
-            if s.values.shape[1] != network.inputs.width or len(s) < network.head.window:
-                raise ValueError(
-                    f"{s.name} must be (time, features) with {network.inputs.width} feature(s) and at least "
-                    f"window={network.head.window} steps, got {s.values.shape}; a batch is a 3-D array or a list"
-                )
+        given = (
+            SeriesSet(*read_series("series", data[0]))
+            if network is None
+            else _histories("series", data[0], network, continuing=True)
+        )
+        if not given.series:
+            raise ValueError("series is empty")
         return given
 
     def _split(self, examples: SeriesSet, options: Options, rng: np.random.Generator) -> tuple[SeriesSet, SeriesSet]:
         ends = [len(s) - max(1, round(options.validation_fraction * len(s))) for s in examples.series]
         earlier = [s.part(None, end) for s, end in zip(examples.series, ends, strict=True)]
         window = _window(earlier, options)
-        later = [s.part(end - window, None) for s, end in zip(examples.series, ends, strict=True)]
+        later = [s.part(max(end - window, 0), None) for s, end in zip(examples.series, ends, strict=True)]
         return SeriesSet(earlier, examples.form), SeriesSet(later, examples.form)
 
     def _learn(self, examples: SeriesSet, options: Options, classes: Any) -> tuple[Scaler, Horizon]:
@@ -202,7 +152,7 @@ class Forecaster(Model):
         if relative:  # sizes are measured from the true zero
             scaler.mean = [0.0] * scaler.width
         return scaler, Horizon(
-            options.horizon, window, options.quantiles or [], options.loss, find_season(arrays), relative
+            options.horizon, window, options.quantiles or [], options.loss, _season(series), relative
         )
 
     def _build(self, examples: SeriesSet, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
@@ -219,35 +169,61 @@ class Forecaster(Model):
         past = WindowColumn(windows, network.head, network.dtype, future=False)
         return Dataset(past, replace(past, future=True))
 
-    def _remember(self, examples: SeriesSet) -> None:
-        head = self._fitted.head
-        tails = [(s, _tail(s, head.window)) for s in examples.series]
-        head.form = examples.form
-        head.tails = [
-            {
-                "values": np.ma.masked_invalid(tail).tolist(),
-                "flat": s.flat,
-                "calendar": s.calendar and asdict(s.calendar),
-            }
-            for s, tail in tails
-        ]
+    def _remember(self, examples: SeriesSet, network: Any) -> None:
+        network.head.form = examples.form
+        network.head.memories = [Memory.of(s, network.head.window) for s in examples.series]
 
 
-def _tail(series: Series, window: int) -> Array:
-    """The end of a series, from a window before its features' last values."""
-    final_gap = np.argmin(np.isnan(series.values[::-1]), axis=0).max()
-    return series.values[-(window + final_gap) :]
+def _histories(name: str, given: Any, network: Any, continuing: bool = False) -> SeriesSet:
+    """Series for a fitted network. If `continuing`, one that follows on from the training data is joined to its end."""
+    memories, window, width = network.head.memories, network.head.window, network.inputs.width
+    calendars = [memory.end.calendar for memory in memories]
+    shared = calendars[0] if all(c and calendars[0] and c.step == calendars[0].step for c in calendars) else None
+    series, form = read_series(
+        name, given, network.inputs.columns, shared if shared and shared.kind != "integer" else None
+    )
+    if continuing and len(series) == len(memories) and series[0].values.shape[1] == width:
+        series = [memory.continued_by(s, window) for memory, s in zip(memories, series, strict=True)]
+    if series and (series[0].values.shape[1] != width or max(map(len, series)) < window):
+        raise ValueError(
+            f"{series[0].name} must be (time, features) with {width} feature(s) and at least window={window} steps, "
+            f"got {series[0].values.shape}; a batch is a 3-D array or a list"
+        )
+    return SeriesSet(series, form)
+
+
+def _last_window(series: Series, network: Any) -> Array:
+    """A gap at the end is time that passed, so it is filled with the network's forecast."""
+    window, horizon = network.head.window, network.head.steps
+    if len(series) >= window and not np.isnan(series.values[-1]).any():
+        return series.values[-window:]
+    values = series.tail(window)
+    if np.isnan(values).all(axis=0).any() or len(values) > LONGEST_FINAL_GAP * max(horizon, window):
+        raise ValueError(f"{series.name} has a feature with no recent value to forecast from")
+    known = len(values) - np.argmin(np.isnan(values[::-1]), axis=0)  # each feature's steps before its gap
+    while (end := known.min()) < len(values):
+        behind = known == end
+        forecast = network.forecast(np.where(behind, values[end - window : end], network.inputs.mean)[None])[0, :, :, 0]
+        values[end : end + horizon, behind] = forecast[: len(values) - end, behind]
+        known[behind] += horizon
+    return values[-window:]
 
 
 def _window(series: list[Series], options: Options) -> int:
-    shortest, window = min(series, key=len), options.window
+    """It suits a typical series. Shorter ones are not trained on, but can still be forecast."""
+    typical, window = sorted(series, key=len)[len(series) // 2], options.window
     if window == "auto":
-        season = find_season([s.values for s in series])
+        season = _season(series)
         wanted = max(2 * options.horizon, season * (2 if season < 100 else 1), 16)
-        window = max(1, min(wanted, 512, (len(shortest) - options.horizon) // (4 if len(series) == 1 else 2)))
-    if len(shortest) < window + options.horizon:
+        window = max(1, min(wanted, 512, (len(typical) - options.horizon) // (4 if len(series) == 1 else 2)))
+    if len(typical) < window + options.horizon:
         raise ValueError(
-            f"{shortest.name} has {len(shortest)} steps to train on, but window={window} and horizon={options.horizon} "
+            f"{typical.name} has {len(typical)} steps to train on, but window={window} and horizon={options.horizon} "
             f"need at least {window + options.horizon}; shorten them or give more data"
         )
     return int(window)
+
+
+def _season(series: list[Series]) -> int:
+    typical = sorted(map(len, series))[len(series) // 2]
+    return find_season([s.values for s in series if len(s) >= typical])

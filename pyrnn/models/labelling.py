@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import storage
 from pyrnn.data.batches import Batch, Column
 from pyrnn.data.containers import is_frame, plain
 from pyrnn.data.reading import Examples, read_labels, read_tokens, read_values, read_vectors
@@ -72,12 +73,20 @@ class Labeller(Supervised):
         missing, weights = np.isnan(true), scores.step_weights(examples, flags.lengths)
         return scores.accuracy(((decisions == true) | missing).all(axis=1), weights * ~missing.all(axis=1))
 
+    def to_onnx(self, path: storage.PathLike) -> None:
+        """Write an ONNX model with native recurrent nodes; see docs/interop.md."""
+        from pyrnn.interop.onnx_export import export_model
+
+        export_model(self._fitted, path)
+
     def _answer(self, X: Any, finish: Callable[[Array], Array] | None) -> Any:
         return self._fitted.apply(self._column(X), finish)
 
     def _learn_head(self, examples: Examples, options: Options, classes: Any) -> Head:
         targets: Any = examples.targets
         labels = None if classes is None else read_labels("classes", classes).types
+        if labels is not None and not isinstance(targets, Tokens):
+            raise ValueError("classes goes with a y of labels, but y holds numbers")
         if options.task == "regression":
             return Numbers(Scaler.learn(targets, targets=True), options.loss)
         return (

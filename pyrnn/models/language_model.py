@@ -12,6 +12,7 @@ from pyrnn import checks
 from pyrnn.data.batches import Batch, Dataset, Ids
 from pyrnn.data.lexicon import Lexicon, TokenColumn
 from pyrnn.data.reading import read_tokens
+from pyrnn.data.tokenizers import join
 from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens
 from pyrnn.layers.forms import split
 from pyrnn.models.model import Callbacks, Model
@@ -83,7 +84,9 @@ class LanguageModel(Model):
     def transform(self, text: Any) -> Any:
         """The hidden features after each token: one (T, H) array, or a list of them for a list of texts."""
         network = self._fitted
-        tokens = self._read((text, None), network.options, network).tokens
+        tokens = read_tokens("text", [text] if isinstance(text, str) else text, network.head.tokenizer).complete(
+            "token"
+        )
         ids = np.insert(network.head.vocabulary.ids_of(tokens.types)[tokens.ids], tokens.ends[:-1], BOUNDARY)
         column = _input_column(ids, tokens.lengths + 1, network)
         features = [rows[1:] for rows in split(network.apply(column, None), column.lengths)]
@@ -111,14 +114,19 @@ class LanguageModel(Model):
         """Up to `max_length` tokens that continue `prompt`, a str or a list of tokens. Temperature 0 is greedy."""
         network, sampler = self._fitted, search.Sampler.checked(temperature, top_k, top_p, random_state)
         limit, head = checks.integer("max_length", max_length, 0), network.head
+        if not isinstance(prompt, (str, list, tuple, np.ndarray)):
+            raise TypeError(f"prompt must be a str or a list of tokens, got {type(prompt).__name__}")
+        spaced = head.tokenizer == "spaced words" and isinstance(prompt, str) and prompt.endswith(" ")
+        prompt = prompt[:-1] if spaced else prompt  # that space belongs to the next word
         tokens = read_tokens("prompt", [prompt if len(prompt) else []], head.tokenizer).complete("token")
+        network.inputs.check_same_kind(tokens)
         ids = np.insert(head.vocabulary.ids_of(tokens.types)[tokens.ids], 0, BOUNDARY)
         state = network.read(ids[:-1], np.array([len(ids) - 1]), State())
         written = search.write_tokens(network.step, state, np.array([limit]), sampler, ids[-1], head.ends)
         (continuation,) = head.vocabulary.restore(Ids(written.values, written.lengths))
         if head.tokenizer is None:
             return continuation
-        return "".join(continuation) if len(prompt) else head.restore(written.values, written.lengths)[0]
+        return "".join(continuation) if len(prompt) and not spaced else join(continuation, head.tokenizer)
 
     def _probed(self, data: Dataset) -> Dataset:
         assert isinstance(data.targets, Ids)
@@ -140,6 +148,8 @@ class LanguageModel(Model):
         tokens = read_tokens("text", [text] if single else text, tokenizer, written=True).complete("token")
         if not len(tokens.ids):
             raise ValueError("text is empty")
+        if network and isinstance(network.inputs, Lexicon):
+            network.inputs.check_same_kind(tokens)
         # A model that has never seen an end is not asked to predict one.
         return Texts(tokens, not single and (network is None or getattr(network.head, "ends", True)))
 

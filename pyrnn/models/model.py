@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -16,7 +17,7 @@ from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.values import Scaler
 from pyrnn.layers.weights import Blank, Initializer
 from pyrnn.models.estimator import Estimator, NotFittedError
-from pyrnn.models.options import checked_options
+from pyrnn.models.options import RUN_OPTIONS, checked_options
 from pyrnn.native import FLOAT_TYPES, Array
 from pyrnn.network.base import Network, Options
 from pyrnn.network.forecasting import Horizon
@@ -75,7 +76,7 @@ class Model(Estimator):
         """`purpose` is "training", "validation" or "exact"."""
         raise NotImplementedError
 
-    def _remember(self, examples: Any) -> None:
+    def _remember(self, examples: Any, network: Network) -> None:
         """Keeps what `predict` needs of the data itself."""
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -118,15 +119,17 @@ class Model(Estimator):
             examples, held_out = self._split(everything, options, rng)
         network = self._build(examples, options, rng)
         training_set = self._encode(examples, network, "training")
+        self._remember(everything, network)
         if validation_data is not None:
-            held_out = self._read(validation_data, options, network)
-        validation_set = None if held_out is None else self._encode(held_out, network, "validation")
+            with _blamed_on("validation_data"):
+                held_out = self._read(validation_data, options, network)
+        with _blamed_on("the validation data"):
+            validation_set = None if held_out is None else self._encode(held_out, network, "validation")
         optimizer = self._recipe.optimizer(network, options)
         training = Training(
             network, options, self._recipe, optimizer, training_set, validation_set, int(rng.integers(2**63))
         )
         self._adopt(network, History())  # only now, so that a refused fit leaves the model as it was
-        self._remember(everything)
         training.train(type(self).__name__, self.history_, listeners, started)
         return self
 
@@ -141,6 +144,10 @@ class Model(Estimator):
     def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
         started, options = time.monotonic(), self._training_options(epochs=1, schedule="constant")
         rng, known = checks.generator(self.random_state), vars(self).get("_network")
+        if known and (
+            changed := [n for n, v in vars(known.options).items() if n not in RUN_OPTIONS and v != getattr(options, n)]
+        ):
+            raise ValueError(f"{changed} changed since the first fit, and partial_fit cannot change that; call fit")
         examples = self._read(data, known.options if known else options, known)
         network = known or self._build(examples, checked_options(self.get_params()), rng, classes)
         training_set = self._encode(examples, network, "training")
@@ -151,7 +158,7 @@ class Model(Estimator):
             self._continuing = settings, self._recipe.optimizer(network, options)
         seed = int(rng.integers(2**63)) + self.history_.epochs
         training = Training(network, options, self._recipe, self._continuing[1], training_set, None, seed)
-        self._remember(examples)
+        self._remember(examples, network)
         training.train(type(self).__name__, self.history_, [], started)
         return self
 
@@ -219,6 +226,14 @@ class Model(Estimator):
         network.load_state_dict(weights)
         model._adopt(network, History({name: list(values) for name, values in description["history"].items()}))
         return model
+
+
+@contextmanager
+def _blamed_on(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"in {source}: {error}") from None
 
 
 def _checked_callbacks(callbacks: Any) -> list[Any]:

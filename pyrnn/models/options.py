@@ -102,6 +102,12 @@ CHECKS: dict[str, Check] = {
     "quantiles": _or(None, _quantiles),
 }
 
+# These steer a run, and may differ from one partial_fit to the next. The others shape the network.
+RUN_OPTIONS = {
+    "epochs", "max_time", "validation_fraction", "optimizer", "learning_rate", "schedule", "weight_decay", "clip_norm",
+    "batch_size", "random_state", "verbose",
+}  # fmt: skip
+
 
 def checked_options(given: Mapping[str, Any]) -> Options:
     o = {name: CHECKS[name](name, value) for name, value in given.items()}

@@ -18,8 +18,8 @@ from pyrnn.network.heads import Words
 
 
 class ModelStream:
-    """After each step it gives what `predict` would for the sequence so far: for `ManyToOne` its label, for `ManyToMany`
-    that step's, and for `LanguageModel` the likeliest next token (None for the end).
+    """After each step it gives what `predict` would for the sequence so far: for `ManyToOne` its label, for
+    `ManyToMany` that step's, and for `LanguageModel` the likeliest next token (None for the end).
 
     With a `batch_size`, each argument and result has an entry for each of that many sequences.
     """

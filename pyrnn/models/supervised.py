@@ -10,13 +10,13 @@ import numpy as np
 from pyrnn.data.batches import Column, Dataset, Ids
 from pyrnn.data.containers import check_same_order
 from pyrnn.data.lexicon import Lexicon
-from pyrnn.data.reading import Examples, detect_inputs, read_tokens, read_values, read_weights
+from pyrnn.data.reading import Examples, detect_inputs, read_labels, read_tokens, read_values, read_weights
 from pyrnn.data.tokens import Tokens
 from pyrnn.data.values import Scaler, Values
 from pyrnn.models.model import Callbacks, Model
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
-from pyrnn.network.heads import SKIP, Classes, Head
+from pyrnn.network.heads import SKIP, Classes, Head, Numbers
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.holdout import hold_out
 
@@ -56,6 +56,9 @@ class Supervised(Model):
         self: SupervisedT, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
     ) -> SupervisedT:
         """One more pass, at a constant rate. The first call fixes the vocabulary, the scaling and the `classes`."""
+        known = getattr(self._fitted.head, "labels", None) if self.__sklearn_is_fitted__() else None
+        if classes is not None and known and set(read_labels("classes", classes).types) != set(known):
+            raise ValueError(f"classes must stay as in the first call: {known!r:.300}")
         return self._partial_fit((X, y, sample_weight), classes)
 
     def loss_and_gradients(self, X: Any, y: Any) -> tuple[float, dict[str, Array]]:
@@ -72,7 +75,7 @@ class Supervised(Model):
         if (detect_inputs(X) if kind == "auto" else kind) == "values":
             return read_values("X", X, known.columns if isinstance(known, Scaler) else None)
         tokenizer = known.tokenizer if isinstance(known, Lexicon) else options.tokenizer
-        tokens = read_tokens("X", X, tokenizer).complete("token")
+        tokens = read_tokens("X", X, tokenizer, columns=known.columns if known else None).complete("token")
         if isinstance(known, Lexicon):
             known.check_same_kind(tokens)
         return tokens
@@ -114,6 +117,13 @@ class Supervised(Model):
         lexicon = Lexicon.learn(raw, options.tokenizer, options.subwords, options.max_vocabulary)
         return lexicon, self._learn_head(examples, options, classes)
 
+    def _build(self, examples: Examples, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
+        network = super()._build(examples, options, rng, classes)
+        if isinstance(network.head, Numbers) and isinstance(examples.targets, Values):
+            summary = examples.targets.summary(gaps=True)
+            network.dense.weights["weight"][summary.low == summary.high] = 0  # a constant target is then met exactly
+        return network
+
     def _encode(self, examples: Examples, network: Network, purpose: str) -> Dataset:
         head, raw, weights = network.head, examples.targets, examples.weights
         inputs = network.column(examples.inputs, training=purpose == "training")
@@ -122,6 +132,8 @@ class Supervised(Model):
         targets: Column
         if purpose == "validation" and isinstance(head, Classes) and isinstance(raw, Tokens):
             targets = Ids(head.places(raw, unseen=SKIP), raw.lengths)
+            if not head.count(targets.ids):
+                raise ValueError(f"no label of y is one of the classes {head.labels!r:.300}")
         else:
             targets = head.column(raw, network.dtype)
         if weights is not None:  # a mean of 1 over the targets, so that a weight of 2 is as good as a second copy

@@ -181,9 +181,7 @@ class Network(Weighted):
         for rows in self._pieces(len(features)):
             outputs, _ = self.dense.forward(features[rows], Run())
             if not np.isfinite(outputs).all():
-                raise FloatingPointError(
-                    "the network's state overflowed on this input; a bounded cell (tanh, GRU, LSTM) cannot"
-                )
+                raise FloatingPointError("the network overflowed on this input; see gradient_flow, or use a gated cell")
             pieces.append(finish(outputs))
         return joined(pieces)
 

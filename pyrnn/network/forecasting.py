@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pyrnn.data.batches import Batch, Dataset
-from pyrnn.data.windows import Windows
+from pyrnn.data.series import Memory
+from pyrnn.data.values import Scaler
+from pyrnn.data.windows import Windows, bridge_gaps
 from pyrnn.layers.weights import Initializer
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.network.base import STEPS_AT_ONCE, Network
@@ -32,7 +34,7 @@ class Horizon(Head):
     relative: bool  # changes are in units of the window's own spread, because the series differ in size
     level: bool = False  # the head also sees the last value, so that it can return to a mean
     form: str = "one"  # of the training series
-    tails: list[dict[str, Any]] = field(default_factory=list)  # their ends, for predict()
+    memories: list[Memory] = field(default_factory=list)  # of them
 
     @property
     def size(self) -> int:
@@ -49,6 +51,13 @@ class Horizon(Head):
     @cached_property
     def levels(self) -> Array:
         return np.repeat(self.quantiles, self.steps)
+
+    def describe(self) -> dict[str, Any]:
+        return asdict(replace(self, memories=[])) | {"memories": [memory.describe() for memory in self.memories]}
+
+    @classmethod
+    def from_description(cls, **fields: Any) -> Head:
+        return cls(memories=[Memory.from_description(**memory) for memory in fields.pop("memories")], **fields)
 
     def frame(self, pasts: Array) -> tuple[Array, Array | float]:
         """The origin and the unit that each row's changes are measured by."""
@@ -133,19 +142,23 @@ class Extrapolator(Network):
         features = np.concatenate([summary, changes[:, -self.head.lags :]], axis=1)
         return features, lambda d: recurrence.backward(None, undrop(d[:, : summary.shape[1]]), dx=False)
 
-    def forecast(self, pasts: Array) -> Array:
-        """(rows, steps, 1 + quantiles) for scaled windows without gaps."""
-        head, size = self.head, self.steps_at_once()
-        parts = []
-        for first in range(0, len(pasts), size):
-            part = pasts[first : first + size]
-            last, unit = head.frame(part)
-            features, _ = self.extrapolate(head.changes(part, self.dtype), Run())
-            parts.append(last + unit * self.read_out(features, lambda outputs: outputs))
-        forecasts = np.concatenate(parts).reshape(len(pasts), -1, head.steps).swapaxes(1, 2)
+    def forecast(self, windows: Array) -> Array:
+        """From (B, window, features) in the caller's units to (B, horizon, features, 1 + quantiles)."""
+        assert isinstance(self.inputs, Scaler)
+        head, size, (count, window, width) = self.head, self.steps_at_once(), windows.shape
+        mean, scale = np.array(self.inputs.mean)[:, None], np.array(self.inputs.scale)[:, None]
+        pasts = bridge_gaps(((windows.swapaxes(1, 2) - mean) / scale).reshape(-1, window))
+        if not head.relative and (np.abs(pasts) > 1e30).any():
+            raise ValueError("the history holds values too far from the training data to compute with")
+        outputs = np.empty((len(pasts), head.size))
+        for rows in (slice(first, first + size) for first in range(0, len(pasts), size)):
+            last, unit = head.frame(pasts[rows])
+            features, _ = self.extrapolate(head.changes(pasts[rows], self.dtype), Run())
+            outputs[rows] = last + unit * self.read_out(features, lambda outputs: outputs)
+        forecasts = outputs.reshape(count, width, 1 + len(head.quantiles), head.steps).transpose(0, 3, 1, 2)
         # Each quantile is learned on its own, so they could cross.
-        forecasts[:, :, 1:] = np.sort(forecasts[:, :, 1:], axis=2)[:, :, np.argsort(np.argsort(head.quantiles))]
-        return forecasts
+        forecasts[..., 1:] = np.sort(forecasts[..., 1:])[..., np.argsort(np.argsort(head.quantiles))]
+        return np.asarray(forecasts * scale + mean)
 
     def _read(self, changes: Array, run: Run) -> Recurrence:
         segment = self.head.segment

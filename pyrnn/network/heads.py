@@ -99,6 +99,7 @@ class Classes(Head):
 
     def places(self, targets: Tokens, unseen: int | None) -> Array:
         """Each target's class. A label that fit never saw gets `unseen`, or is an error."""
+        sorted_labels([self.labels[0], *targets.types])  # "1" where fit saw 1 is a slip, not a new class
         known = {None: SKIP} | {label: i for i, label in enumerate(self.labels)}
         places = [known.get(label, unseen) for label in targets.types]
         if None in places:
@@ -253,7 +254,7 @@ def sorted_labels(labels: list[Any]) -> list[Any]:
         raise ValueError("y has no labels to learn from")
     if len({isinstance(label, str) for label in present}) > 1:
         examples = [next(label for label in present if isinstance(label, str) is text) for text in (True, False)]
-        raise TypeError(f"y mixes str and int labels, such as {examples}; convert them to one type")
+        raise TypeError(f"the labels mix str and int, such as {examples}; convert them to one type")
     return sorted(present)
 
 

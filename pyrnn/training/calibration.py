@@ -70,7 +70,8 @@ class Calibration:
 
 
 def calibrate_labels(network: Network, data: Dataset) -> Calibration | None:
-    """The baseline of a classifier is the classes' base rates."""
+    """The baseline of a classifier is the classes' base rates. On little data the trust is too rough to overrule a
+    decision, so there the baseline is even odds, which changes only how sure the model is."""
     head = network.head
     if not isinstance(head, (Classes, Flags)):
         return None
@@ -85,7 +86,9 @@ def calibrate_labels(network: Network, data: Dataset) -> Calibration | None:
             absent += weights @ (targets == 0)
     baseline = copy.deepcopy(network.dense)
     total = present.sum() if isinstance(head, Classes) else absent
-    baseline.assign({"weight": np.zeros(1), "bias": np.log((present + 0.5) / (total + 0.5))})
+    baseline.assign(
+        {"weight": np.zeros(1), "bias": np.log((present + 0.5) / (total + 0.5)) * (data.targets.lengths.sum() >= 200)}
+    )
     return Calibration(network, baseline)
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pyrnn.data.batches import Batch, Dataset, spans
+from pyrnn.data.batches import WHOLE, Batch, Dataset, spans
 from pyrnn.native import Array
 from pyrnn.network.base import STEPS_AT_ONCE, Network
 from pyrnn.network.parts import Recurrence, Run
+from pyrnn.network.readers import Tagger
 from pyrnn.plotting import new_figure
 
 VANISHED, EXPLODED = 1e-4, 1e2  # relative to the norm at distance 0
@@ -88,13 +90,12 @@ class GradientFlow:
 
 def measure_flow(network: Network, data: Dataset) -> GradientFlow:
     usable = np.flatnonzero((data.inputs.lengths > 0) & (data.targets.lengths > 0))
-    if not len(usable):
-        raise ValueError("gradient_flow needs a sequence that is not empty")
-    rows = usable[:: -(-len(usable) // MOST_SAMPLES)]
     measured = []
-    for span in spans(np.maximum(data.inputs.lengths, data.targets.lengths)[rows], STEPS_AT_ONCE):
-        recurrence, d_summary = network.probe(data, Batch(rows[span]), Run(record=True))
+    for batch in _up_to_last_targets(network, data, usable[:: 1 + len(usable) // (MOST_SAMPLES + 1)]):
+        recurrence, d_summary = network.probe(data, batch, Run(record=True))
         measured.append((*_step_norms(recurrence, d_summary), recurrence.lengths))
+    if not measured:
+        raise ValueError("gradient_flow needs a sequence that is not empty and has a target")
     norms, distances, lengths = (np.concatenate(parts, axis=-1) for parts in zip(*measured, strict=True))
 
     def by_distance(step_norms: Array) -> Array:
@@ -105,6 +106,19 @@ def measure_flow(network: Network, data: Dataset) -> GradientFlow:
     cell_norms = by_distance(norms[1]) if layer.cell == "lstm" else None
     both = by_distance(np.hypot.reduce(norms, axis=0))
     return GradientFlow(both, by_distance(norms[0]), cell_norms, names, int(np.median(lengths)), layer.cell)
+
+
+def _up_to_last_targets(network: Network, data: Dataset, rows: Array) -> Iterator[Batch]:
+    """Batches in which a tagged sequence ends at its last step that has a target."""
+    stops = np.full(len(rows), WHOLE)
+    for i in range(len(rows) if isinstance(network, Tagger) else 0):
+        targets = data.targets.take(Batch(rows[i : i + 1]))[0]
+        real = np.asarray(targets >= 0 if targets.ndim == 1 else ~np.isnan(targets).all(axis=1))
+        stops[i] = WHOLE if real[-1] else np.flatnonzero(real).max(initial=-1) + 1
+    for stop in np.unique(stops[stops > 0]).tolist():
+        group = rows[stops == stop]
+        for span in spans(np.maximum(data.inputs.lengths, data.targets.lengths)[group], STEPS_AT_ONCE):
+            yield Batch(group[span], 0, stop)
 
 
 def _step_norms(recurrence: Recurrence, d_summary: Array) -> tuple[Array, Array]:

@@ -167,12 +167,19 @@ BAD_CALLS = [
     (lambda: fitted("one-numbers")[0].predict_proba(SIGNALS), "no probabilities"),
     (fit(TEXTS, LABELS[1:]), "X has 20 samples, but y has 19"),
     (fit([], []), "no samples"),
+    (lambda: fitted("one-label")[0].predict([["abcd"]]), "the model's tokens are like"),
+    (lambda: pyrnn.LanguageModel(**QUICK).fit("text").perplexity([[1, 2]]), "the model's tokens are like"),
+    (fit(pd.DataFrame({"title": ["a"], "body": ["a b c d e"]}), [0]), "several columns"),
+    (lambda: pyrnn.ManyToOne().fit(TEXTS, LABELS, validation_data=(TEXTS, ["z"] * 20)), "validation data: no label"),
+    (lambda: fit(TEXTS, [0, 1] * 10)().score(TEXTS, ["0", "1"] * 10), "mix str and int"),
+    (lambda: fit(TEXTS, LABELS)().partial_fit(TEXTS, LABELS, classes=["a"]), "classes must stay"),
+    (lambda: fit(TEXTS, LABELS)().set_params(cell="gru").partial_fit(TEXTS, LABELS), r"\['cell'\] changed"),
     (fit(set(TEXTS), LABELS), "list, tuple, array or Series"),
     (fit([*TEXTS[:-1], np.nan], LABELS), r"X\[19\] is missing"),
     (fit(TEXTS, [*LABELS[:-1], None]), r"y\[19\] is a missing label"),
     (fit(TEXTS, [1.5] * 19 + [None], task="regression"), r"y\[19\].* is nan"),
     (fit(TEXTS, np.linspace(0, 1, 20)), "looks continuous.*task='regression'"),
-    (fit(TEXTS, [*LABELS[:-1], 1]), "mixes str and int"),
+    (fit(TEXTS, [*LABELS[:-1], 1]), "mix str and int"),
     (fit(TEXTS, np.eye(20)), "task='multilabel'"),
     (fit(TEXTS, 2 * np.eye(20), task="multilabel"), "must be 0 or 1"),
     (fit([[1, 2], [3]], [0, 1]), "inputs='tokens' or inputs='values'"),
@@ -206,3 +213,27 @@ def test_a_refused_fit_leaves_the_model_as_it_was():
         with pytest.raises(ValueError, match="nan"):
             call(with_value(np.nan), y[:20])
     assert_same(model.predict(X), before)
+
+
+@pytest.mark.parametrize("dtype", ["Float64", "str"])
+def test_a_table_with_a_row_a_sequence_is_matched_by_name(dtype, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=list("abc")).astype(dtype)
+    pyrnn.ManyToOne(**QUICK).fit(table, LABELS).save(tmp_path / "m")
+    assert_same(*(pyrnn.load(tmp_path / "m").predict_proba(X) for X in (table, table[list("cab")])))
+
+
+def test_a_column_array_of_texts_or_labels_is_its_column():
+    assert_same(probabilities(np.array(TEXTS)[:, None], np.array(LABELS)[:, None]), probabilities(TEXTS, LABELS))
+
+
+def test_a_small_feature_keeps_its_voice_among_many_large_ones():
+    X = np.random.default_rng(0).random((900, 1, 32)) * np.repeat([100, 0.01], [8, 24])
+    y = X[:, 0, -1] > 0.005
+    assert pyrnn.ManyToOne(dropout=0.0, random_state=0).fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.85
+
+
+@pytest.mark.parametrize("value", [1e-9, 1e6])
+def test_a_constant_target_comes_back_exactly(value):
+    np.testing.assert_allclose(
+        pyrnn.ManyToOne(task="regression", **QUICK).fit(SIGNALS, [value] * 20).predict(SIGNALS), value, rtol=1e-12
+    )

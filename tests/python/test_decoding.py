@@ -114,6 +114,7 @@ def test_each_text_of_a_list_starts_afresh_and_ends():
     texts = ["the cat sat.", "a dog ran off."] * 8
     model = pyrnn.LanguageModel(tokenizer="words", **SMALL).fit(texts)
     assert model.generate("a dog", temperature=0) == " ran off."
+    assert model.generate("a dog ", temperature=0) == "ran off."
     assert model.generate(random_state=0) in texts
     assert 11 * model.score(texts[:2]) == pytest.approx(5 * model.score(texts[:1]) + 6 * model.score(texts[1:2]))
     assert pyrnn.LanguageModel(**SMALL).fit([text.split() for text in texts]).generate(["the"], top_k=1) == [

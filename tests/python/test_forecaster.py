@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -157,6 +159,8 @@ BAD_SERIES = [
     (np.r_[wave(99), np.inf], "step 99, feature 0 is infinite"),
     (np.full(100, np.nan), "has no values"),
     (wave(5), "need at least"),
+    (pl.DataFrame({"day": DAYS.index.to_numpy(), "load": wave(100)}), "column 'day'"),
+    (pd.Series(wave(100), np.arange(100, dtype="u4")[::-1]), "evenly rising"),
     ([wave(50), np.ones((50, 2))], r"series\[1\] has 2 features"),
 ]
 
@@ -179,3 +183,61 @@ def test_bad_series_are_named(series, message):
 def test_bad_histories_are_named(history, message):
     with pytest.raises(ValueError, match=message):
         pyrnn.Forecaster(**QUICK).fit(DAYS).predict(history)
+
+
+ODD_INDEXES = {
+    "a week from Sunday": {
+        "freq": pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu", holidays=["2020-05-21"])
+    },
+    "long office hours": {"freq": pd.offsets.BusinessHour(start="08:00", end="20:00")},
+    "the 15th": {"freq": pd.DateOffset(months=1), "start": "2020-01-15"},
+    "an unnamed zone": {"tz": datetime.timezone(datetime.timedelta(hours=-5), "EST5")},
+    "dateutil's zone": {"tz": "dateutil/Europe/Paris", "start": "2020-12-17"},
+    "a century in nanoseconds": {"freq": "YS", "unit": "ns"},
+}
+
+
+@pytest.mark.parametrize("options", ODD_INDEXES.values(), ids=ODD_INDEXES)
+def test_unusual_calendars_go_on_as_they_began(options, tmp_path):
+    index = pd.date_range(**{"start": "2020-01-01", "periods": 105} | options)
+    series = pd.Series(wave(100), index[:100])
+    pyrnn.Forecaster(**QUICK).fit(series).save(tmp_path / "m")
+    assert all((pyrnn.load(tmp_path / "m").predict(history).index == index[100:]).all() for history in (None, series))
+
+
+def test_a_skipped_hour_a_lost_frequency_and_nested_labels():
+    nights = pd.date_range(end="2021-03-26 02:30", periods=100, tz="Europe/Paris")
+    assert list(pyrnn.Forecaster(**QUICK).fit(pd.Series(wave(100), nights)).predict().index.day) == [27, 28, 29, 30, 31]
+    months = pd.DatetimeIndex(list(pd.date_range("2001-01-15", periods=100, freq=pd.DateOffset(months=1))))
+    frame = pd.DataFrame({("a", "x"): wave(100), ("a", "y"): wave(100)}, months)
+    forecast = pyrnn.Forecaster(**QUICK).fit(frame).predict()
+    assert forecast.columns.equals(frame.columns) and forecast.index[0] == pd.Timestamp("2009-05-15")
+
+
+def test_backtest_recognises_training_data_that_was_cut_rounded_or_revised():
+    noise = 1e7 + np.random.default_rng(0).normal(size=260)
+    model, revised = (
+        pyrnn.Forecaster(window=10, **QUICK).fit(noise[:200]),
+        noise + 5 * np.isin(np.arange(260), [3, 195]),
+    )
+    assert [model.backtest(s).forecasts for s in (noise, noise.round(4), revised, noise[150:], noise[200:])] == [
+        56,
+        56,
+        56,
+        56,
+        46,
+    ]
+    assert model.backtest(noise[:150]).forecasts == 26 and model.backtest(noise, start=250).forecasts == 6
+    counts = np.r_[np.arange(280) % 7, np.zeros(20), np.arange(50) % 3, np.zeros(50)]
+    assert pyrnn.Forecaster(window=10, **QUICK).fit(counts[:300]).backtest(counts).forecasts == 96
+    assert pyrnn.Forecaster(**QUICK).fit(DAYS[:80]).backtest(DAYS[20:] + 1).forecasts == 16
+    assert pyrnn.Forecaster(**QUICK).fit(noise[:60]).backtest(noise[:60]).forecasts == 8
+
+
+def test_a_short_series_continues_the_training_data_and_does_not_cripple_others():
+    series = wave(160, 1)
+    model = pyrnn.Forecaster(**QUICK).fit(series[:150], validation_data=series[150:]).partial_fit(series[150:155])
+    assert_same(model.predict(), model.predict(series[:155]))
+    long, short = pyrnn.Forecaster(**QUICK).fit([series, series[:6]]).predict()
+    assert np.abs(long - wave(165)[160:]).max() < 3 and np.isfinite(short).all()
+    assert model.predict(np.empty((0, 50, 1))).shape == (0, 5, 1)

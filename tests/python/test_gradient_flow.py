@@ -52,6 +52,12 @@ def test_every_mode_reports_its_flow(name):
     assert (flow.norms[-1] > 0).all()
 
 
+def test_a_tagger_is_probed_at_its_last_real_target():
+    y = np.where(np.arange(40) < 30, X[:, :, 0], np.nan)
+    model = pyrnn.ManyToMany(**PLAIN).fit(X, y)
+    np.testing.assert_array_equal(model.gradient_flow(X, y).norms, model.gradient_flow(X[:, :30], y[:, :30]).norms)
+
+
 def test_the_language_model_and_the_forecaster_report_their_flow():
     assert pyrnn.LanguageModel(hidden_size=4, epochs=1).fit("abc" * 200).gradient_flow("abc" * 256).norms.shape == (
         1,

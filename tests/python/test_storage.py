@@ -34,6 +34,7 @@ def test_a_model_opens_in_a_new_process(tmp_path):
 def test_odd_text_and_later_options_survive(tmp_path):
     X = [['"checksum":"' + "0" * 64 + '"', "\ud800", "\0\n"], ["😀", "1"]]
     model = pyrnn.ManyToMany(epochs=1, class_weight={1: 2.0}).fit(X, [[1, 2, 1], [2, 2]]).set_params(hidden_size=3)
+    model.predict(X)  # whatever that caches stays out of the file
     model.save(tmp_path / "m")
     assert pyrnn.load(tmp_path / "m").get_params() == model.get_params()
     assert_same(pyrnn.load(tmp_path / "m").predict_proba(X), model.predict_proba(X))

@@ -83,6 +83,15 @@ def test_noise_is_predicted_near_chance(count, seed):
         assert model.predict_proba(X[count:]).max(axis=1).mean() < 0.62
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_handful_of_samples_is_still_learned(seed):
+    X, y = (
+        [f"{word} film" for word in ["good", "bad", "great", "awful", "nice", "poor", "fine", "superb"]],
+        [1, 0, 1, 0, 1, 0, 1, 1],
+    )
+    assert pyrnn.ManyToOne(random_state=seed).fit(X, y).score(X, y) == 1
+
+
 def test_a_clear_signal_is_predicted_with_confidence():
     model, X, _ = fitted("one-label", 400, hidden_size=32, embedding_size=16, epochs="auto")
     assert model.predict_proba(X).max(axis=1).mean() > 0.9
