@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import extremes, jobs, layers, memory, peak, report, sweep
+from benchmarks import extremes, jobs, layers, memory, peak, precisions, report, streams, sweep
 from benchmarks.problem import GATES
 
 # A section's parts, and the thread counts it runs on by default.
@@ -16,6 +16,8 @@ SECTIONS = {
     "memory": ([memory.run], [2]),
     "peak": ([peak.run], [1, 2]),
     "sweep": ([sweep.run, extremes.run], [2]),
+    "streams": ([streams.run], [1]),
+    "precisions": ([precisions.run], [1]),
 }
 
 
@@ -30,7 +32,7 @@ def parse(cores: int) -> Namespace:
     add = parser.add_argument
     add("section", nargs="?", choices=[*SECTIONS, "all"], default="all")
     add("--data", type=Path, metavar="FOLDER", help="the data sets, laid out as benchmarks/datasets.py says")
-    add("--threads", type=count, nargs="+", metavar="N", help="default: 1 and 2 for layers and peak, otherwise 2")
+    add("--threads", type=count, nargs="+", metavar="N", help="by default each section has its own")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     add("--cells", nargs="+", choices=GATES, default=list(GATES), help="wherever layers are measured; default: all")
     add("--jobs", nargs="+", choices=jobs.JOBS, default=list(jobs.JOBS), metavar="JOB", help="any of: %(choices)s")

@@ -127,6 +127,10 @@ class Entry:
 Contestant = Callable[[Problem], Entry]
 
 
+def noise(*shape: int) -> Array:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
 def time_major(array: Array) -> Array:
     """The layout that every peer runs fastest on."""
     return array.swapaxes(0, 1).copy()

@@ -52,13 +52,16 @@ class Trial:
         library = import_module(module)
         library.set_num_threads(threads)
         kind = getattr(library, self.model)
-        accepted = signature(kind).parameters
-        options = {name: value for name, value in COMMON_RECIPE.items() if name in accepted} | self.options
+        options = recipe_for(kind) | self.options
         kind(**options | {"epochs": 1}).fit(*map(_taste, self.data))  # so that lazy imports and set-up are not timed
         model = kind(**options)
         fit = seconds(partial(model.fit, *self.data))
         calls = {name: partial(question, model) for name, question in self.questions.items()}
         return Outcome({"fit": fit} | fastest(calls), {name: call() for name, call in calls.items()})
+
+
+def recipe_for(kind: Any) -> dict[str, Any]:
+    return {name: value for name, value in COMMON_RECIPE.items() if name in signature(kind).parameters}
 
 
 def _taste(data: Any) -> Any:

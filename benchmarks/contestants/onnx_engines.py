@@ -43,38 +43,38 @@ def _inputs(problem: Problem) -> dict[str, Array]:
     return {"x": time_major(problem.x)} | ({"lengths": problem.lengths.astype(np.int32)} if problem.ragged else {})
 
 
-def _weights(problem: Problem) -> dict[str, Array]:
-    order = GATE_ORDER[problem.cell]
+def _model(problem: Problem, inputs: dict[str, Array]) -> bytes:
+    make, shape = onnx.helper, problem.shape
+    typed = [make.make_tensor_value_info(n, make.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in inputs.items()]
+    y_shape = shape.time, len(problem.suffixes), shape.batch, shape.hidden
+    y = make.make_tensor_value_info("y", onnx.TensorProto.FLOAT, y_shape)
+    return recurrent_node(problem.cell, problem.weights, typed, [y], list(inputs)[1:], ["y"])
+
+
+def recurrent_node(
+    cell: str, weights: dict[str, Array], inputs: list[Any], outputs: list[Any], extras: list[str], results: list[str]
+) -> bytes:
+    """A model of one node, from weights under PyTorch's names. `extras` names the node's inputs after the bias."""
+    make, order = onnx.helper, GATE_ORDER[cell]
+    suffixes = ["", "_reverse"][: 1 + ("weight_ih_l0_reverse" in weights)]
 
     def stacked(name: str) -> Array:
-        directions = np.stack([problem.weights[f"{name}_l0{suffix}"] for suffix in problem.suffixes])
-        gates = np.split(directions, len(order), axis=1)
+        gates = np.split(np.stack([weights[f"{name}_l0{suffix}"] for suffix in suffixes]), len(order), axis=1)
         return np.concatenate([gates[place] for place in order], axis=1)
 
-    return {
+    arrays = {
         "u": stacked("weight_ih"),
         "w": stacked("weight_hh"),
         "b": np.hstack([stacked("bias_ih"), stacked("bias_hh")]),
     }
-
-
-def _model(problem: Problem, inputs: dict[str, Array]) -> bytes:
-    make, shape, weights = onnx.helper, problem.shape, _weights(problem)
-    x, *lengths = inputs
     node = make.make_node(
-        problem.cell.upper(),
-        [x, *weights, *lengths],
-        ["y"],
-        hidden_size=shape.hidden,
-        direction="bidirectional" if shape.bidirectional else "forward",
-        linear_before_reset=1 if problem.cell == "gru" else None,
+        cell.upper(),
+        ["x", *arrays, *extras],
+        results,
+        hidden_size=arrays["w"].shape[2],
+        direction="bidirectional" if len(suffixes) == 2 else "forward",
+        linear_before_reset=1 if cell == "gru" else None,
     )
-    y_shape = shape.time, len(problem.suffixes), shape.batch, shape.hidden
-    graph = make.make_graph(
-        [node],
-        problem.cell,
-        [make.make_tensor_value_info(n, make.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in inputs.items()],
-        [make.make_tensor_value_info("y", onnx.TensorProto.FLOAT, y_shape)],
-        [onnx.numpy_helper.from_array(array, name) for name, array in weights.items()],
-    )
+    constants = [onnx.numpy_helper.from_array(array, name) for name, array in arrays.items()]
+    graph = make.make_graph([node], cell, inputs, outputs, constants)
     return make.make_model_gen_version(graph, opset_imports=[make.make_opsetid("", 17)]).SerializeToString()

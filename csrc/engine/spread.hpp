@@ -15,7 +15,7 @@ struct Block {
 /// Calls body(block) on at most `threads` blocks of a matrix. With `by_columns`, rows are cut only when the panels of
 /// columns run out, so that each thread keeps its own part of the weights in its own cache.
 template <class T, class Body>
-void spread(Index threads, Index rows, Index columns, bool by_columns, const Body& body) {
+PYRNN_INLINE void spread(Index threads, Index rows, Index columns, bool by_columns, const Body& body) {
   if (threads == 1) return body(Block{0, {0, rows}, {0, columns}});
   constexpr Index kFewestRows = 6;
   const Index panel = kernels<T>().panel, panels = most(1, ceil_div(columns, panel));

@@ -80,6 +80,7 @@ PYRNN_INLINE void multiply_add(Vec<T> (&sums)[M][N], const auto& a_of, const aut
 template <class T, class Dot, int M, int N>
 void multiply_strip(const Strip<T>& strip, Index tiles) {
   constexpr Index kL = kLanes<T>;
+  constexpr int kPanels = ceil_div(N, kPanelVectors);
   constexpr bool kTall = M > kTileRows / 2;
   const Index a_row = strip.a_row, a_depth = strip.a_depth, b_panel = strip.b_panel, c_row = strip.c.stride;
   const T *a_tile = strip.a, *seed = strip.seed.data, *ahead = strip.ahead;
@@ -92,27 +93,32 @@ void multiply_strip(const Strip<T>& strip, Index tiles) {
       const T* next = c + strip.next;
       PYRNN_UNROLL for (int m = 0; m < M; ++m, advance(next, c_row)) prefetch_panel_row(next);
     }
-    const T *a = a_tile, *a_lower = a + 3 * a_row, *b = strip.b;  // x86 can add a_row to a pointer once or twice
-    const auto add_depth = [&](Index i) PYRNN_LAMBDA {
-      multiply_add<T, Dot, M, N>(
-          sums,
-          [&](int m) PYRNN_LAMBDA {
-            const T* half = m < 3 ? a : a_lower;  // named, because GCC's UBSan miscompiles a subscript on ?:
-            return broadcast(half[m % 3 * a_row]);
-          },
-          [&](int n)
-              PYRNN_LAMBDA { return load(b + i * kPanel<T> + n / kPanelVectors * b_panel + n % kPanelVectors * kL); });
-      advance(a, a_depth);
-      if constexpr (M > 3) advance(a_lower, a_depth);
+    const T *a = a_tile, *a_lower = a + 3 * a_row;  // x86 can add a_row to a pointer once or twice
+    const T* panels[kPanels];
+    PYRNN_UNROLL for (int panel = 0; panel < kPanels; ++panel) panels[panel] = strip.b + panel * b_panel;
+    const auto add_depths = [&](int count) PYRNN_LAMBDA {
+      PYRNN_UNROLL for (int i = 0; i < count; ++i) {
+        const auto a_of = [&](int m) PYRNN_LAMBDA {
+          const T* half = m < 3 ? a : a_lower;  // named, because GCC's UBSan miscompiles a subscript on ?:
+          return broadcast(half[m % 3 * a_row]);
+        };
+        const auto b_of = [&](int n) PYRNN_LAMBDA {
+          return load(panels[n / kPanelVectors] + i * kPanel<T> + n % kPanelVectors * kL);
+        };
+        multiply_add<T, Dot, M, N>(sums, a_of, b_of);
+        advance(a, a_depth);
+        if constexpr (M > 3) advance(a_lower, a_depth);
+      }
+      PYRNN_UNROLL for (int panel = 0; panel < kPanels; ++panel) advance(panels[panel], count * kPanel<T>);
     };
-    for (const T* end = b + (strip.k & -kUnroll) * kPanel<T>; b != end; b += kUnroll * kPanel<T>) {
-      PYRNN_UNROLL for (int i = 0; i < kUnroll; ++i) add_depth(i);
+    for (const T* end = strip.b + (strip.k & -kUnroll) * kPanel<T>; panels[0] != end;) {
+      add_depths(kUnroll);
       if constexpr (kTall) {
         prefetch_panel_row(ahead);
         ahead += kPanel<T>;
       }
     }
-    for (Index left = strip.k & (kUnroll - 1); left > 0; --left, b += kPanel<T>) add_depth(0);
+    for (const T* end = strip.b + strip.k * kPanel<T>; panels[0] != end;) add_depths(1);
     PYRNN_UNROLL for (int m = 0; m < M; ++m, advance(c, c_row)) {
       PYRNN_UNROLL for (int n = 0; n < N; ++n) store(c + n * kL, sums[m][n]);
     }

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <thread>
 
 #ifdef __linux__
@@ -36,7 +37,6 @@ PYRNN_DECLARE_SET(neon_bf16)
 
 namespace {
 
-std::atomic<const InstructionSet*> chosen_set{nullptr};
 std::atomic<const NarrowKernels*> chosen_bfloat16{nullptr}, chosen_int8{nullptr};
 
 const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precision) {
@@ -59,17 +59,6 @@ const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precisi
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
-}
-
-const InstructionSet& choose_instruction_set() {
-  const std::string wanted = environment("PYRNN_ISA");
-  std::string names;
-  for (const InstructionSet* set : supported_instruction_sets()) {
-    if (wanted.empty() || wanted == set->name) return *set;
-    names += (names.empty() ? "" : ", ") + std::string(set->name);
-  }
-  throw std::invalid_argument("PYRNN_ISA=" + wanted +
-                              " is not an instruction set that this CPU runs; use one of: " + names);
 }
 
 #ifdef __linux__
@@ -115,9 +104,20 @@ std::vector<const InstructionSet*> supported_instruction_sets() {
   return sets;
 }
 
-const InstructionSet& instruction_set() {
-  if (!chosen_set.load(std::memory_order_acquire)) use_instruction_set(choose_instruction_set());
-  return *chosen_set.load(std::memory_order_relaxed);
+std::atomic<const InstructionSet*> detail::chosen_set{nullptr};
+
+const InstructionSet& detail::choose_instruction_set() {
+  const std::string wanted = environment("PYRNN_ISA");
+  std::string names;
+  for (const InstructionSet* set : supported_instruction_sets()) {
+    if (wanted.empty() || wanted == set->name) {
+      use_instruction_set(*set);
+      return *set;
+    }
+    names += (names.empty() ? "" : ", ") + std::string(set->name);
+  }
+  throw std::invalid_argument("PYRNN_ISA=" + wanted +
+                              " is not an instruction set that this CPU runs; use one of: " + names);
 }
 
 const NarrowKernels* narrow_kernels(Precision precision) {
@@ -129,7 +129,7 @@ const NarrowKernels* narrow_kernels(Precision precision) {
 void use_instruction_set(const InstructionSet& set, const NarrowKernels* bfloat16, const NarrowKernels* int8) {
   chosen_bfloat16 = bfloat16 ? bfloat16 : find_narrow_kernels(set.name, Precision::kBfloat16);
   chosen_int8 = int8 ? int8 : find_narrow_kernels(set.name, Precision::kInt8);
-  chosen_set = &set;
+  detail::chosen_set = &set;
 }
 
 Index l2_bytes() {

@@ -1,7 +1,7 @@
 // What the machine offers: its instruction sets, caches and cores.
 #pragma once
 
-#include <string_view>
+#include <atomic>
 #include <type_traits>
 #include <vector>
 
@@ -10,11 +10,19 @@
 
 namespace pyrnn {
 
+namespace detail {
+extern std::atomic<const InstructionSet*> chosen_set;
+const InstructionSet& choose_instruction_set();
+}  // namespace detail
+
 /// The sets that this CPU runs, fastest first.
 std::vector<const InstructionSet*> supported_instruction_sets();
 
 /// The fastest supported set, or the one that PYRNN_ISA names. Throws std::invalid_argument for a wrong name.
-const InstructionSet& instruction_set();
+inline const InstructionSet& instruction_set() {  // inline, because every step asks
+  const InstructionSet* set = detail::chosen_set.load(std::memory_order_acquire);
+  return set ? *set : detail::choose_instruction_set();
+}
 
 /// The dot-product kernels that go with the instruction set in use; null if the CPU has none for that precision.
 const NarrowKernels* narrow_kernels(Precision precision);

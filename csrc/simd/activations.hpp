@@ -13,10 +13,9 @@ namespace pyrnn::PYRNN_ISA {
 template <class V>
 PYRNN_INLINE V exp2_slope(V f) {
   if constexpr (kSingle<V>) {  // minimax, relative error 4.4e-7
-    V p = fma(constant<V>(0.0013333538), f, constant<V>(0.0096662454));
-    p = fma(p, f, constant<V>(0.055505004));
-    p = fma(p, f, constant<V>(0.24022351));
-    return fma(p, f, constant<V>(0.69314712));
+    const V square = f * f;    // in two halves, for a shorter chain of dependent instructions
+    const V high = fma(constant<V>(0.0013333538), square, fma(constant<V>(0.0096662454), f, constant<V>(0.055505004)));
+    return fma(high, square, fma(constant<V>(0.24022351), f, constant<V>(0.69314712)));
   } else {  // Taylor: the term of order n is ln(2)^n / n!
     constexpr int kOrder = 13;
     double term[kOrder + 1] = {1};
