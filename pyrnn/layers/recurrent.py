@@ -13,6 +13,7 @@ from pyrnn import checks
 from pyrnn.layers.forms import END_TO_END, Form, read_input, split
 from pyrnn.layers.weights import Blank, Initializer, Weighted
 from pyrnn.native import FLOAT_TYPES, Array, core, kernels_for
+from pyrnn.storage import PathLike
 from pyrnn.stream import Stream
 
 State = Array | tuple[Array, Array]
@@ -147,6 +148,12 @@ class Layer(Weighted):
         copy.load_state_dict(self.weights)
         copy._rng.bit_generator.state = self._rng.bit_generator.state
         return copy
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Writes a graph from `x`, `lengths`, `h0` and `c0` to `y`, `h` and `c`, for any batch size and length."""
+        from pyrnn.interop.onnx_export import export_layer  # late, because it builds on the layers
+
+        export_layer(self, path)
 
     def pack(self, trainable: bool) -> core.Pack:
         """The core's copy of the weights as they are now."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -10,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from pyrnn.checks import real_array
+from pyrnn.layers.weight_files import read_weights
 from pyrnn.native import Array, core
+from pyrnn.storage import PathLike
 
 Shape = tuple[int, ...]
 
@@ -85,8 +88,13 @@ class Weighted:
         """Copies of the weights."""
         return {name: array.copy() for name, array in self.weights.items()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Replace all the weights. Names and shapes must match exactly, or nothing changes."""
+    def load_state_dict(self, state: Mapping[str, Any] | PathLike) -> None:
+        """Replace all the weights, from a mapping or from a .safetensors, .npz or .json file.
+
+        Names and shapes must match exactly, or nothing changes.
+        """
+        if isinstance(state, (str, os.PathLike)):
+            state = read_weights(state)
         arrays = matching_arrays(self.weights, state, "the state dict")
         for name, array in arrays.items():
             if not np.isfinite(array).all():

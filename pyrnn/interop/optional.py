@@ -1,0 +1,17 @@
+"""Optional libraries."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+
+def require(name: str) -> Any:
+    """Imports a module whose library has an extra of the same name."""
+    library = name.partition(".")[0]
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != library:
+            raise
+        raise ModuleNotFoundError(f"this needs {library}: pip install 'pyrnn[{library}]'", name=library) from None

@@ -1,0 +1,9 @@
+"""Drop-in replacements for `torch.nn.RNN`, `GRU` and `LSTM` that run on pyrnn's core."""
+
+from pyrnn.interop.optional import require
+
+require("torch")
+
+from pyrnn.torch.modules import GRU, LSTM, RNN, accelerate  # noqa: E402
+
+__all__ = ["GRU", "LSTM", "RNN", "accelerate"]
