@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Ids
 from pyrnn.data.subwords import character_pairs, word_parts
@@ -27,7 +28,8 @@ class TokenColumn(Ids):
         Type t + len(types) is t with its identity hidden; it keeps its shape and affixes.
         """
         words = self.features[:, 0]
-        once = np.bincount(words, np.bincount(self.ids, minlength=len(words)))[words] == 1
+        uses = ranks.gather("rare tokens", (words, np.bincount(self.ids, minlength=len(words))))
+        once = np.bincount(*map(np.concatenate, zip(*uses, strict=True)))[words] == 1
         hiding = np.where(once, max(rate, 0.5), rate).astype(np.float32)
         hidden = self.features.copy()
         hidden[:, 0], hidden[:, 1:2] = UNKNOWN, -1
@@ -54,8 +56,13 @@ class Lexicon:
     @classmethod
     def learn(cls, tokens: Tokens, tokenizer: str, subwords: bool, limit: int | None) -> Lexicon:
         kind = None
-        if subwords and all(isinstance(token, str) for token in tokens.types):
-            kind = "pairs" if all(len(token) == 1 for token in tokens.types) else "affixes"
+        ranks.same("how to split the text (set `tokenizer`)", (tokens.tokenizer, tokens.columns))
+        if subwords and all(ranks.gather("the tokens' type", all(isinstance(token, str) for token in tokens.types))):
+            kind = (
+                "pairs"
+                if all(ranks.gather("their length", all(len(token) == 1 for token in tokens.types)))
+                else "affixes"
+            )
         words = Vocabulary.learn(tokens.types, tokens.counts(), limit)
         lexicon = cls(tokens.tokenizer or (None if tokenizer == "auto" else tokenizer), words, kind, [], tokens.columns)
         ids, own, parts = lexicon._types_of(tokens)
@@ -73,11 +80,8 @@ class Lexicon:
         if not tokens.types or not self.words.tokens or tokens.tokenizer:
             return
         first, usual = tokens.types[0], self.words.tokens[0]
-        unsplit = (
-            (self.tokenizer == "chars"
-            and len(str(first)) > 1)
-            or (self.tokenizer in ("words", "spaces")
-            and " " in str(first))
+        unsplit = (self.tokenizer == "chars" and len(str(first)) > 1) or (
+            self.tokenizer in ("words", "spaces") and " " in str(first)
         )
         if (unsplit or isinstance(first, str) != isinstance(usual, str)) and not self.words.ids_of(tokens.types).any():
             raise TypeError(f"{tokens.where(0)} is {first!r:.60}, but the model's tokens are like {usual!r}")

@@ -32,7 +32,9 @@ def character_pairs(tokens: Tokens) -> tuple[Array, Array, list[str]]:
     count = len(tokens.types)
     before = np.roll(tokens.ids, 1).astype(np.int64)
     before[tokens.ends[:-1][tokens.lengths > 0]] = count
-    pairs, places = np.unique(before * count + tokens.ids, return_inverse=True)
+    pairs, firsts, places = np.unique(before * count + tokens.ids, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)  # of first use, as with tokens
+    pairs, places = pairs[order], np.argsort(order)[places]
     first, second = np.divmod(pairs, max(count, 1))
     spelled = [*map(str, tokens.types), ""]
     return (

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Batch, Ids, locate
 from pyrnn.data.containers import is_missing
@@ -96,6 +97,9 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, types: list[Any], counts: Array, limit: int | None, fewest: int = 1) -> Vocabulary:
+        if ranks.several():
+            types, places, _ = _loops.index_tokens(ranks.gather("a vocabulary", types))
+            counts = np.bincount(places, np.concatenate(ranks.gather("its counts", counts)))
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)][:limit]
         return cls([types[place] for place in order.tolist()])
 

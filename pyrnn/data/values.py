@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import WHOLE, Batch, locate, spans, windows
 from pyrnn.native import Array
@@ -131,7 +132,8 @@ class Scaler:
 
     @classmethod
     def learn(cls, values: Values, targets: bool = False) -> Scaler:
-        s = values.summary(gaps=targets)
+        ranks.same(f"the features of {values.name}", (values.shape, values.columns))
+        s = ranks.total("the scales", values.summary(gaps=targets))
         if not s.count.any():
             raise ValueError(f"{values.name} has no values to learn from")
         scale = np.sqrt(s.squares / np.maximum(s.count, 1))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import checks
+from pyrnn import checks, storage
 from pyrnn.data.batches import Dataset
 from pyrnn.data.series import Memory, Series, read_series
 from pyrnn.data.values import Scaler, Values
@@ -50,9 +50,19 @@ class Forecaster(Model):
     _wiring = Extrapolator
     _recipe = Recipe(epochs=5, fewest_updates=300, most_updates=10_000, calibration=calibrate_forecasts)
 
-    def fit(self, series: Any, y: None = None, *, validation_data: Any = None, callbacks: Callbacks = ()) -> Forecaster:
+    def fit(
+        self,
+        series: Any,
+        y: None = None,
+        *,
+        validation_data: Any = None,
+        callbacks: Callbacks = (),
+        checkpoint: storage.PathLike | None = None,
+    ) -> Forecaster:
         """Learn from scratch, and return the model. `validation_data` is more series."""
-        return self._fit((series, y), None if validation_data is None else (validation_data, None), callbacks)
+        return self._fit(
+            (series, y), None if validation_data is None else (validation_data, None), callbacks, checkpoint, None
+        )
 
     def partial_fit(self, series: Any, y: None = None) -> Forecaster:
         """One more pass, at a constant rate. `predict()` then continues this series."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import checks
+from pyrnn import checks, ranks
 from pyrnn.data.batches import Batch, Column, spans
 from pyrnn.data.reading import Examples, read_tokens, read_values, read_vectors
 from pyrnn.data.tokens import Tokens, Vocabulary
@@ -139,10 +139,14 @@ class Generator(Supervised):
         if classes is not None:
             raise ValueError(f"{type(self).__name__} has no classes; its vocabulary comes from the first y")
         targets, lengths = examples.targets, examples.targets.lengths
-        extent = [int(lengths.min()), int(lengths.max()), float(lengths.sum() / examples.inputs.lengths.sum())]
+        own = lengths.min(), lengths.max(), lengths.sum(), examples.inputs.lengths.sum()
+        shortest, longest, written, read = zip(*ranks.gather("the targets' lengths", own), strict=True)
+        extent = [int(min(shortest)), int(max(longest)), float(sum(written) / sum(read))]
         if isinstance(targets, Tokens):
             vocabulary = Vocabulary.learn(targets.types, targets.counts(), options.max_vocabulary)
-            return Words(vocabulary, targets.tokenizer, extent=extent)
+            return Words(
+                vocabulary, ranks.same("how to split y (set `target_tokenizer`)", targets.tokenizer), extent=extent
+            )
         return Numbers(Scaler.learn(targets, targets=True), options.loss, extent=extent)
 
 

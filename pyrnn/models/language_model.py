@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import checks
+from pyrnn import checks, ranks, storage
 from pyrnn.data.batches import Batch, Dataset, Ids
 from pyrnn.data.lexicon import Lexicon, TokenColumn
 from pyrnn.data.reading import read_tokens
@@ -56,10 +56,19 @@ class LanguageModel(Model):
     _recipe = Recipe(epochs=10, fewest_updates=400, most_updates=10_000, beta2=0.99, warmup=0.02)
 
     def fit(
-        self, text: Any, y: None = None, *, validation_data: Any = None, callbacks: Callbacks = ()
+        self,
+        text: Any,
+        y: None = None,
+        *,
+        validation_data: Any = None,
+        callbacks: Callbacks = (),
+        checkpoint: storage.PathLike | None = None,
+        comm: Any = None,
     ) -> LanguageModel:
         """Learn from scratch, and return the model. `validation_data` is more text."""
-        return self._fit((text, y), None if validation_data is None else (validation_data, None), callbacks)
+        return self._fit(
+            (text, y), None if validation_data is None else (validation_data, None), callbacks, checkpoint, comm
+        )
 
     def partial_fit(self, text: Any, y: None = None) -> LanguageModel:
         """One more pass, at a constant rate. The first call fixes the vocabulary."""
@@ -170,7 +179,7 @@ class LanguageModel(Model):
 
     def _learn(self, examples: Texts, options: Options, classes: Any) -> tuple[Lexicon, Words]:
         lexicon = Lexicon.learn(examples.tokens, "auto", False, options.max_vocabulary)
-        return lexicon, Words(lexicon.words, lexicon.tokenizer, examples.ends)
+        return lexicon, Words(lexicon.words, lexicon.tokenizer, ranks.same("whether the text is a list", examples.ends))
 
     def _encode(self, examples: Texts, network: Network, purpose: str) -> Dataset:
         ended = network.head.column(examples.tokens, network.dtype)

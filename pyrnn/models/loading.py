@@ -19,6 +19,8 @@ CLASSES: dict[str, type[Model]] = {
 def load(path: storage.PathLike) -> Any:
     """The model that `save` wrote. A damaged, foreign or newer file raises ValueError."""
     description, arrays = storage.read(path)
+    if isinstance(description, dict) and "run" in description:
+        raise ValueError(f"{path} is a checkpoint; pass it to fit(checkpoint=...) to finish its run, and then save")
     try:
         return CLASSES[description["class"]]._from_description(description, arrays)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from pyrnn import checks, storage
+from pyrnn import checks, ranks, storage
 from pyrnn.data.batches import Dataset, windows
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.values import Scaler
@@ -23,6 +23,7 @@ from pyrnn.network.base import Network, Options
 from pyrnn.network.forecasting import Horizon
 from pyrnn.network.heads import Classes, Flags, Head, Numbers, Words
 from pyrnn.network.parts import Run
+from pyrnn.training.checkpoint import Checkpoint
 from pyrnn.training.flow import GradientFlow, measure_flow
 from pyrnn.training.history import History
 from pyrnn.training.loop import Training
@@ -108,15 +109,43 @@ class Model(Estimator):
         storage.write(path, self._describe(), self._fitted.weights)
 
     def _fit(
-        self: ModelT, data: tuple[Any, ...], validation_data: tuple[Any, ...] | None, callbacks: Callbacks
+        self: ModelT,
+        data: tuple[Any, ...],
+        validation_data: tuple[Any, ...] | None,
+        callbacks: Callbacks,
+        path: storage.PathLike | None,
+        comm: Any,
     ) -> ModelT:
-        started, options = time.monotonic(), self._training_options()
-        listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
-        rng = checks.generator(self.random_state)
-        everything = self._read(data, options, None)
+        with ranks.spanning(comm):
+            started, options = time.monotonic(), self._training_options()
+            listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
+            ranks.same("the options", vars(options) | {"verbose": None, "random_state": None})
+            checkpoint = None if path is None else Checkpoint(path)
+            seeds = (
+                options.random_state,
+                checkpoint.seed if checkpoint else None,
+                int(checks.generator(self.random_state).integers(2**63)),
+            )
+            seed = ranks.gather("the seed", next(seed for seed in seeds if seed is not None))[0]
+            training = self._prepare(data, validation_data, options, seed)
+            if checkpoint:
+                checkpoint.bind(
+                    seed,
+                    self._describe_network(training.network),
+                    training.network,
+                    [training.data, training.validation],
+                )
+            self._adopt(training.network, History())  # only now, so that a refused fit leaves the model as it was
+            training.train(type(self).__name__, self.history_, listeners, started, checkpoint)
+        return self
+
+    def _prepare(
+        self, data: tuple[Any, ...], validation_data: tuple[Any, ...] | None, options: Options, seed: int
+    ) -> Training:
+        everything, rng = self._read(data, options, None), np.random.default_rng(seed)
         examples, held_out = everything, None
         if options.validation_fraction and validation_data is None:
-            examples, held_out = self._split(everything, options, rng)
+            examples, held_out = self._split(everything, options, np.random.default_rng([seed, 1]))
         network = self._build(examples, options, rng)
         training_set = self._encode(examples, network, "training")
         self._remember(everything, network)
@@ -126,12 +155,9 @@ class Model(Estimator):
         with _blamed_on("the validation data"):
             validation_set = None if held_out is None else self._encode(held_out, network, "validation")
         optimizer = self._recipe.optimizer(network, options)
-        training = Training(
+        return Training(
             network, options, self._recipe, optimizer, training_set, validation_set, int(rng.integers(2**63))
         )
-        self._adopt(network, History())  # only now, so that a refused fit leaves the model as it was
-        training.train(type(self).__name__, self.history_, listeners, started)
-        return self
 
     def _training_options(self, **overrides: Any) -> Options:
         options = checked_options(self.get_params() | overrides)
@@ -198,15 +224,16 @@ class Model(Estimator):
         self._continuing = None
 
     def _describe(self) -> dict[str, Any]:
-        network = self._fitted
+        params = _plain_options(checked_options(self.get_params()))
+        return self._describe_network(self._fitted) | {"params": params, "history": dict(self.history_)}
+
+    def _describe_network(self, network: Network) -> dict[str, Any]:
         inputs = network.inputs
         return {
             "class": next(kind.__name__ for kind in type(self).__mro__ if kind.__module__.startswith("pyrnn.")),
-            "params": _plain_options(checked_options(self.get_params())),
             "options": _plain_options(network.options),  # as fit settled them; set_params may have changed the others
             "inputs": {"lexicon": inputs.describe()} if isinstance(inputs, Lexicon) else {"scaler": asdict(inputs)},
             "head": {"kind": network.head.kind, **network.head.describe()},
-            "history": dict(self.history_),
         }
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pyrnn import ranks, storage
 from pyrnn.data.batches import Column, Dataset, Ids
 from pyrnn.data.containers import check_same_order
 from pyrnn.data.lexicon import Lexicon
@@ -38,18 +39,25 @@ class Supervised(Model):
         validation_data: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
         callbacks: Callbacks = (),
+        checkpoint: storage.PathLike | None = None,
+        comm: Any = None,
     ) -> SupervisedT:
         """Learn from scratch, and return the model. Rows of X and y pair by position.
 
         With `validation_data=(X, y)` the best weights are kept. After each epoch a callback gets `(model, record)`, and
-        may return True to stop.
+        may return True to stop. A run saves itself to `checkpoint` as it goes, and resumes from it. With an mpi4py
+        `comm`, each rank passes its own shard of the data.
         """
         if validation_data is not None and not (
             isinstance(validation_data, (tuple, list)) and len(validation_data) == 2
         ):
             raise TypeError("validation_data must be a pair (X, y)")
         return self._fit(
-            (X, y, sample_weight), None if validation_data is None else (*validation_data, None), callbacks
+            (X, y, sample_weight),
+            None if validation_data is None else (*validation_data, None),
+            callbacks,
+            checkpoint,
+            comm,
         )
 
     def partial_fit(
@@ -120,7 +128,7 @@ class Supervised(Model):
     def _build(self, examples: Examples, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
         network = super()._build(examples, options, rng, classes)
         if isinstance(network.head, Numbers) and isinstance(examples.targets, Values):
-            summary = examples.targets.summary(gaps=True)
+            summary = ranks.total("constant targets", examples.targets.summary(gaps=True))
             network.dense.weights["weight"][summary.low == summary.high] = 0  # a constant target is then met exactly
         return network
 
@@ -137,8 +145,8 @@ class Supervised(Model):
         else:
             targets = head.column(raw, network.dtype)
         if weights is not None:  # a mean of 1 over the targets, so that a weight of 2 is as good as a second copy
-            weights = weights / weights.max()
-            weights = (weights / np.average(weights, weights=targets.lengths + 1e-9)).astype(network.dtype)
+            sums = ranks.total("sample_weight", (targets.lengths + 1e-9) @ np.c_[weights, np.ones(len(weights))])
+            weights = (weights * (sums[1] / sums[0])).astype(network.dtype)
         return Dataset(inputs, targets, weights)
 
     def _column(self, X: Any) -> Column:

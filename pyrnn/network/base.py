@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from pyrnn import ranks
 from pyrnn.data.batches import Batch, Column, Dataset, spans, windows
 from pyrnn.data.lexicon import Lexicon, TokenColumn
 from pyrnn.data.values import Scaler
@@ -202,7 +203,7 @@ class Network(Weighted):
 
     def mean_loss(self, data: Dataset) -> float:
         run = Run()
-        losses = [self.loss(data, batch, run) for batch in self.batches(data.inputs.lengths)]
+        losses = ranks.total("the loss", [self.loss(data, batch, run) for batch in self.batches(data.inputs.lengths)])
         return sum(loss.total for loss in losses) / max(1, sum(loss.targets for loss in losses))
 
     def _pieces(self, rows: int) -> Iterator[slice]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pyrnn import checks
+from pyrnn import checks, ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Column, Ids, locate
 from pyrnn.data.tokenizers import join
@@ -76,10 +76,14 @@ class Classes(Head):
 
     @classmethod
     def learn(cls, targets: Tokens, class_weight: Any = None, labels: list[Any] | None = None) -> Classes:
-        head = cls(sorted_labels(targets.types if labels is None else labels), None, targets.tokenizer)
+        head = cls(
+            sorted_labels(ranks.total("the classes", targets.types if labels is None else labels)),
+            None,
+            targets.tokenizer,
+        )
         if class_weight == "balanced":
             ids = head.column(targets).ids
-            counts = np.bincount(ids[ids != SKIP], minlength=head.size)
+            counts = ranks.total("their counts", np.bincount(ids[ids != SKIP], minlength=head.size))
             head.class_weights = (counts.sum() / head.size / np.maximum(counts, 1)).tolist()
         elif isinstance(class_weight, Mapping):
             if strangers := [label for label in class_weight if label not in head.labels]:
@@ -137,7 +141,8 @@ class Flags(Head):
     @classmethod
     def learn(cls, targets: Tokens | Values, labels: list[Any] | None = None) -> Flags:
         if isinstance(targets, Tokens):
-            return cls(sorted_labels(targets.types if labels is None else labels), True)
+            return cls(sorted_labels(ranks.total("the classes", targets.types if labels is None else labels)), True)
+        ranks.same("the columns of y", (targets.shape, targets.columns))
         named = targets.columns if targets.columns and len(targets.columns) == targets.width else None
         return cls(list(named or range(targets.width)), False, targets.columns)
 

@@ -85,7 +85,7 @@ class ForecastCalibration(Calibration):
 
     def __init__(self, network: Network) -> None:
         super().__init__(network, copy.deepcopy(network.dense))
-        self.stretch = 1.0
+        self.found["stretch"] = 1.0
 
     def withhold(self, data: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
         windows: Windows = data.inputs.windows
@@ -97,20 +97,22 @@ class ForecastCalibration(Calibration):
     def measure(self, data: Dataset, rows: Array) -> None:
         head = self.network.head
         assert isinstance(head, Horizon)
+        if not len(rows):
+            return
         self._independent = max(len(rows) / head.steps, 1)  # neighbouring windows share most of their future
         super().measure(data, rows)
         if head.quantiles:
             outputs, plain, targets, weights = self.predictions(data, rows)
-            blend, factors = (plain + self.trust * (outputs - plain)).T, np.geomspace(0.8, 3, 24).tolist()
+            blend, factors = (plain + self.found["trust"] * (outputs - plain)).T, np.geomspace(0.8, 3, 24).tolist()
             losses = [
                 head.loss(np.ascontiguousarray(self._stretched(blend, f).T), targets, weights, 1.0) for f in factors
             ]
-            self.stretch = factors[int(np.argmin(losses))]
+            self.found["stretch"] = factors[int(np.argmin(losses))]
 
     def apply(self) -> None:
         super().apply()
         dense = self.network.dense
-        dense.assign({name: self._stretched(weights, self.stretch) for name, weights in dense.weights.items()})
+        dense.assign({name: self._stretched(weights, self.found["stretch"]) for name, weights in dense.weights.items()})
 
     def _stretched(self, by_output: Array, factor: float) -> Array:
         """Moves each quantile's rows away from the point forecast's."""

@@ -11,6 +11,7 @@ import copy
 
 import numpy as np
 
+from pyrnn import ranks
 from pyrnn.data.batches import Batch, Dataset, Ids, spans
 from pyrnn.native import Array
 from pyrnn.network.base import Network
@@ -27,7 +28,8 @@ class Calibration:
     """head = trust * head + (1 - trust) * baseline, where the baseline is other weights for the head."""
 
     def __init__(self, network: Network, baseline: Dense) -> None:
-        self.network, self.baseline, self.trust = network, baseline, 1.0
+        self.network, self.baseline = network, baseline
+        self.found = {"trust": 1.0}
 
     def withhold(self, data: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
         """The rows to train on at first, and those that sit out."""
@@ -40,9 +42,11 @@ class Calibration:
         """Finds the trust under which these samples, which the network has not seen, have the least loss."""
         outputs, plain, targets, weights = self.predictions(data, rows)
         blends = (plain + float(trust) * (outputs - plain) for trust in TRUST)
-        losses = np.array([self.network.head.loss(blend, targets, weights, 1.0) for blend in blends])
-        if self.network.head.count(targets):
-            self.trust = float(TRUST[np.argmin(losses + self.price(losses) * np.sqrt(TRUST))])
+        losses = ranks.total(
+            "calibration", np.array([self.network.head.loss(blend, targets, weights, 1.0) for blend in blends])
+        )
+        if losses.any():
+            self.found["trust"] = float(TRUST[np.argmin(losses + self.price(losses) * np.sqrt(TRUST))])
 
     def price(self, losses: Array) -> float:
         """What full trust must gain, in summed loss, because a few samples can look well predicted by luck."""
@@ -64,9 +68,8 @@ class Calibration:
 
     def apply(self) -> None:
         plain, own = self.baseline.weights, self.network.dense.weights
-        self.network.assign(
-            {f"head.{name}": self.trust * w + (1 - self.trust) * plain[name] for name, w in own.items()}
-        )
+        trust = self.found["trust"]
+        self.network.assign({f"head.{name}": trust * w + (1 - trust) * plain[name] for name, w in own.items()})
 
 
 def calibrate_labels(network: Network, data: Dataset) -> Calibration | None:
@@ -84,11 +87,11 @@ def calibrate_labels(network: Network, data: Dataset) -> Calibration | None:
         else:
             present += weights @ (targets == 1)
             absent += weights @ (targets == 0)
+    present, absent = ranks.total("the base rates", np.array([present, absent]))
+    enough = ranks.total("the targets", int(data.targets.lengths.sum())) >= 200
     baseline = copy.deepcopy(network.dense)
     total = present.sum() if isinstance(head, Classes) else absent
-    baseline.assign(
-        {"weight": np.zeros(1), "bias": np.log((present + 0.5) / (total + 0.5)) * (data.targets.lengths.sum() >= 200)}
-    )
+    baseline.assign({"weight": np.zeros(1), "bias": np.log((present + 0.5) / (total + 0.5)) * enough})
     return Calibration(network, baseline)
 
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 
+from pyrnn import ranks
 from pyrnn.data.batches import Batch, Dataset, windows
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
-from pyrnn.network.parts import Run
+from pyrnn.network.parts import Run, State
 from pyrnn.optim import Optimizer
 from pyrnn.training.calibration import JOIN_AT
+from pyrnn.training.checkpoint import Checkpoint
 from pyrnn.training.history import History
 from pyrnn.training.progress import Progress, show_progress
 from pyrnn.training.recipe import Recipe
@@ -51,49 +54,66 @@ class Training:
         self.network, self.options, self.recipe, self.optimizer = network, options, recipe, optimizer
         self.data, self.validation, self.seed = data, validation, seed
         self.at, self.best = Position(), dict[str, Array]()
-        self.run = Run(record=True, rng=np.random.default_rng([seed, 0]))
+        self.run = Run(record=True, rng=self._generator(0))
         self.updater = Updater(network, optimizer, data)
 
-        self.rows, self.withheld = np.arange(len(data)), np.arange(0)
+        self.rows, self.withheld = np.arange(len(data)), None
         self.automatic = options.epochs == "auto"
         self.epochs = recipe.automatic_epochs(len(self._batches())) if self.automatic else options.epochs
         self.calibration = None
         if self.automatic and self.epochs > 1 and recipe.calibration:  # one epoch memorises nothing
             self.calibration = recipe.calibration(network, data)
         if self.calibration and validation is None:
-            self.rows, self.withheld = self.calibration.withhold(data, np.random.default_rng([seed, 1]))
+            self.rows, self.withheld = self.calibration.withhold(data, self._generator(1))
 
-    def train(self, name: str, history: History, callbacks: Sequence[Callback], started: float) -> None:
+    def train(
+        self,
+        name: str,
+        history: History,
+        callbacks: Sequence[Callback],
+        started: float,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
         """`started` is when `max_time` began to run, by time.monotonic."""
-        self.began = time.monotonic()
+        self.history, self.checkpoint, self.began = history, checkpoint, time.monotonic()
         self.seconds = max((self.options.max_time or math.inf) - (self.began - started), 1e-9)
-        with show_progress(self.options.verbose, name, self.epochs) as progress:
-            stop = False
-            while not stop and self.at.epoch < self.epochs:
-                if self._done(self.at.epoch) * (1 + 1 / max(self.at.epoch, 1)) > JOIN_AT + 1e-9:  # by this epoch's end
+        if checkpoint and checkpoint.saved:
+            self._resume(checkpoint.saved[0]["run"], checkpoint.saved[1])
+        else:
+            self._save(force=True)  # so that a path that cannot be written shows at once
+        with show_progress(self.options.verbose and ranks.own() == 0, name, self.epochs) as progress:
+            while self.at.batch or not self._exhausted():
+                by_its_end = self._done(self.at.epoch) * (1 + 1 / max(self.at.epoch, 1))
+                if by_its_end > JOIN_AT + 1e-9 and not self.at.batch:
                     self._join_withheld()
                 self._train_epoch(progress)
                 record = self._end_epoch()
-                history.record(record)
-                record = {"epoch": history.epochs, **record}
                 progress.end_epoch(record)
-                stop = any([callback(dict(record)) for callback in callbacks]) or self._exhausted()  # noqa: C419 - all run
+                with ranks.spanning(None):  # what a callback does is its own rank's business
+                    wishes = [bool(callback(dict(record))) for callback in callbacks]
+                if any(ranks.total("stopping", wishes)):
+                    self._save(force=True)
+                    break
         self._finish()
+
+    def _generator(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed + ranks.own(), *purpose])
 
     def _done(self, epochs: float) -> float:
         """The share of the run that is over, by epochs or by the clock."""
-        return max(epochs / self.epochs, (time.monotonic() - self.began) / self.seconds)
+        if self.options.max_time is None:
+            return float(epochs / self.epochs)
+        return float(
+            max(epochs / self.epochs, *ranks.gather("the time", (time.monotonic() - self.began) / self.seconds))
+        )
 
     def _batches(self) -> list[Batch]:
         """This epoch's batches. They differ in size by at most one, so that none is a stray sample or two."""
-        order = np.random.default_rng([self.seed, 2, self.at.epoch]).permutation(self.rows)
-        count = -(-len(order) // self.options.batch_size)
+        order, bptt = self._generator(2, self.at.epoch).permutation(self.rows), getattr(self.options, "bptt", None)
+        count = -(-max(ranks.gather("the shards' sizes", len(order))) // self.options.batch_size)
         parts = (order[len(order) * i // count : len(order) * (i + 1) // count] for i in range(count))
-        return [
-            batch
-            for rows in parts
-            for batch in windows(rows, self.data.targets.lengths, getattr(self.options, "bptt", None))
-        ]
+        batches = [batch for rows in parts for batch in windows(rows, self.data.targets.lengths, bptt)]
+        return batches + [Batch(order[:0])] * (max(ranks.gather("the batches", len(batches))) - len(batches))
 
     def _train_epoch(self, progress: Progress) -> None:
         batches, at = self._batches(), self.at
@@ -106,6 +126,8 @@ class Training:
             self.updater.update(batches[at.batch], self.run, at.totals, at.epoch + 1)
             at.batch += 1
             progress.advance(done + step)
+            if at.batch < len(batches):
+                self._save()
 
     def _end_epoch(self) -> dict[str, float]:
         at = self.at
@@ -115,15 +137,17 @@ class Training:
             record["validation_loss"] = loss = self.network.mean_loss(self.validation)
             if loss < at.best_loss:
                 at.best_loss, at.best_epoch, self.best = loss, at.epoch, self.network.state_dict()
-        return record
+        self.history.record(record)
+        self._save(force=at.epoch == self.epochs)
+        return {"epoch": self.history.epochs, **record}
 
     def _exhausted(self) -> bool:
         patience = max(3, self.epochs // 5)
         stalled = self.automatic and self.validation is not None and self.at.epoch - self.at.best_epoch >= patience
-        return stalled or self._done(0) >= 1
+        return self.at.epoch > 0 and (stalled or self._done(self.at.epoch) >= 1)
 
     def _join_withheld(self) -> None:
-        if self.calibration and len(self.withheld) and not self.at.joined:
+        if self.calibration and self.withheld is not None and not self.at.joined:
             self.calibration.measure(self.data, self.withheld)
             self.rows, self.at.joined = np.arange(len(self.data)), True
 
@@ -134,3 +158,46 @@ class Training:
             if self.validation is not None:
                 self.calibration.measure(self.validation, np.arange(len(self.validation)))
             self.calibration.apply()
+
+    def _save(self, force: bool = False) -> None:
+        """All else about a run follows from its seed and its data."""
+        if not self.checkpoint or not (force or self.checkpoint.is_due(epoch_ended=self.at.batch == 0)):
+            return
+        assert self.run.rng is not None
+        generators, states = zip(
+            *ranks.gather("the run", (self.run.rng.bit_generator.state, self.run.state)), strict=True
+        )
+        groups = {"weights": self.network.weights, "best": self.best, "averages": self.optimizer.averages()}
+        for rank, state in enumerate(states):
+            groups[f"state {rank}"] = {name: part for name, part in state._asdict().items() if part is not None}
+        run = {
+            "position": asdict(self.at),
+            "steps": self.optimizer.steps,
+            "seconds": time.monotonic() - self.began,
+            "history": self.history,
+            "generators": generators,
+            "calibration": self.calibration and self.calibration.found,
+        }
+        self.checkpoint.write(
+            run, {f"{group}/{name}": a for group, arrays in groups.items() for name, a in arrays.items()}
+        )
+
+    def _resume(self, run: dict[str, Any], arrays: dict[str, Array]) -> None:
+        def group(prefix: str) -> dict[str, Array]:
+            return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
+
+        self.at = Position(**run["position"] | {"totals": Totals(**run["position"]["totals"])})
+        self.network.load_state_dict(group("weights"))
+        for name, array in self.optimizer.averages().items():
+            array[...] = arrays[f"averages/{name}"]
+        self.best, self.optimizer.steps, self.began = group("best"), run["steps"], self.began - run["seconds"]
+        self.history.update(run["history"])
+        assert self.run.rng is not None
+        self.run.rng.bit_generator.state, self.run.state = (
+            run["generators"][ranks.own()],
+            State(**group(f"state {ranks.own()}")),
+        )
+        if self.calibration:
+            self.calibration.found = run["calibration"]
+        if self.at.joined:
+            self.rows = np.arange(len(self.data))

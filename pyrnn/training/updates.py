@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
+import numpy as np
+
+from pyrnn import ranks
 from pyrnn.data.batches import Batch, Dataset
-from pyrnn.native import Array
-from pyrnn.network.base import Network
+from pyrnn.native import Array, core, kernels_for
+from pyrnn.network.base import Loss, Network
 from pyrnn.network.parts import Run
 from pyrnn.optim import Optimizer
 
@@ -44,16 +47,19 @@ class Updater:
     def update(self, batch: Batch, run: Run, totals: Totals, epoch: int) -> None:
         run.gradients.clear()
         loss = self.network.loss(self.data, batch, run)
+        gradients = self.network.gradients(run)
+        if ranks.several():
+            loss, gradients = _joined_over_ranks(loss, gradients)
         if not math.isfinite(loss.total):
-            self._give_up("loss", batch, totals, epoch)
+            self._give_up("loss", totals, epoch)
         if not loss.targets:
             return
         if self._count % SNAPSHOT_EVERY == 0 or self._count.bit_count() == 1:  # more often at first
             self._proven = self.network.state_dict()
         self._count += 1
-        norm = self.optimizer.apply(self.network.gradients(run))
+        norm = self.optimizer.apply(gradients)
         if not math.isfinite(norm):
-            self._give_up("gradient", batch, totals, epoch)
+            self._give_up("gradient", totals, epoch)
         self._last_good = batch
         totals.loss += loss.total
         totals.targets += loss.targets
@@ -61,13 +67,10 @@ class Updater:
         totals.clipped += norm > (self.optimizer.clip_norm or math.inf)
         totals.updates += 1
 
-    def _give_up(self, what: str, batch: Batch, totals: Totals, epoch: int) -> NoReturn:
+    def _give_up(self, what: str, totals: Totals, epoch: int) -> NoReturn:
         # The weights are finite, but the update before this one may have made them useless.
-        if (
-            self._proven
-            and self._last_good
-            and not math.isfinite(self.network.loss(self.data, self._last_good, Run()).total)
-        ):
+        check = self.network.loss(self.data, self._last_good, Run()).total if self._last_good else 0.0
+        if not math.isfinite(ranks.total("divergence", check)) and self._proven:
             self.network.assign(self._proven)
         options = self.network.options
         advice = [f"a learning_rate below {self.optimizer.learning_rate:.3g}"]
@@ -79,3 +82,30 @@ class Updater:
             f"training diverged: the {what} is not finite in epoch {epoch}, batch {totals.updates + 1}. "
             f"The model keeps its last good weights. Try {', or '.join(advice)}."
         )
+
+
+def _joined_over_ranks(loss: Loss, gradients: tuple[Any, ...]) -> tuple[Loss, tuple[Any, ...]]:
+    """The loss and gradients of all ranks' batches as one. A table's gradient travels as the rows that were used."""
+    flat = np.concatenate([gradient.ravel() for gradient in gradients if not isinstance(gradient, tuple)])
+    flat *= loss.targets
+    tables = [(gradient[0], gradient[1] * loss.targets) for gradient in gradients if isinstance(gradient, tuple)]
+    losses, all_tables = zip(*ranks.gather("the gradient", (loss, tables)), strict=True)
+    ranks.sum_in_place(flat)
+    loss = Loss(*map(sum, zip(*losses, strict=True)))
+    flat /= max(loss.targets, 1)
+    joined: list[Any] = []
+    by_table = zip(*all_tables, strict=True)
+    for gradient in gradients:
+        if isinstance(gradient, tuple):
+            ids, values = map(np.concatenate, zip(*next(by_table), strict=True))
+            rows, places = core.distinct(ids)
+            joined.append(
+                (
+                    rows,
+                    kernels_for(flat.dtype).embed_backward(places[:, None], values / max(loss.targets, 1), len(rows)),
+                )
+            )
+        else:
+            joined.append(flat[: gradient.size].reshape(gradient.shape))
+            flat = flat[gradient.size :]
+    return loss, tuple(joined)

@@ -11,6 +11,9 @@ add_executable(pyrnn_tests main.cpp network.cpp ${sources})
 target_link_libraries(pyrnn_tests PRIVATE pyrnn::core doctest::doctest)
 target_compile_definitions(pyrnn_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)  # they also compile faster
 
+# GCC takes the test's own operator new, which counts allocations, for the standard one.
+set_source_files_properties(test_stream.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
+
 # AVX-512's vector width and tiles without its instructions, so that every CPU tests them.
 pyrnn_add_kernels(pyrnn_tests wide 64)
 pyrnn_add_kernels(pyrnn_tests wide_bf16 64 -DPYRNN_DOT=Bfloat16Pairs)

@@ -1,0 +1,60 @@
+"""Models that earlier releases saved must open and predict as they did.
+
+Never rewrite the files in saved/. For a new format version, add its own by running this file.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pyrnn
+from pyrnn.storage import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "saved"
+TEXTS, SERIES = (
+    ["the Cat sat", "a dog ran off", "the dog sat"],
+    pd.Series(np.sin(np.arange(40)), pd.bdate_range("2020-01-01", periods=40)),
+)
+SIGNALS = [np.sin(np.arange(2.0 * n)).reshape(n, 2) for n in (3, 4, 5)]
+CASES = {  # options, training data, and what is asked
+    "ManyToOne": ({"embedding_size": 3}, (TEXTS, [7, 8, 7]), lambda m: m.predict_proba(["the cats ran"]) * m.classes_),
+    "ManyToMany": (
+        {"task": "regression"},
+        (SIGNALS, [x.sum(axis=1) for x in SIGNALS]),
+        lambda m: m.predict(SIGNALS[:1]),
+    ),
+    "Seq2Seq": (
+        {"embedding_size": 3},
+        (TEXTS, ["猫坐", "狗跑了", "狗坐"]),
+        lambda m: m.loss_and_gradients(["a dog"], ["狗跑"])[0],
+    ),
+    "OneToMany": ({"task": "regression"}, (np.eye(3), SIGNALS), lambda m: m.predict([[0, 1, 1]], length=2)),
+    "LanguageModel": ({"embedding_size": 3}, (TEXTS,), lambda m: m.perplexity(["the dog ran"])),
+    "Forecaster": ({"horizon": 2, "quantiles": [0.1, 0.9]}, (SERIES,), lambda m: m.predict().loc["2020-02-27"]),
+}
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_it_opens_and_predicts_as_it_did(path):
+    model = pyrnn.load(path)
+    np.testing.assert_allclose(
+        CASES[type(model).__name__][2](model), json.loads(path.with_suffix(".json").read_text()), rtol=1e-4
+    )
+
+
+def test_every_class_has_a_file_in_this_version():
+    assert {path.stem for path in FOLDER.glob(f"*-v{FORMAT_VERSION}.safetensors")} == {
+        f"{name}-v{FORMAT_VERSION}" for name in CASES
+    }
+
+
+if __name__ == "__main__":
+    for name, (options, data, ask) in CASES.items():
+        target = FOLDER / f"{name}-v{FORMAT_VERSION}.safetensors"
+        if not target.exists():
+            fitted = getattr(pyrnn, name)(hidden_size=3, epochs=5, random_state=0, **options).fit(*data)
+            fitted.save(target)
+            target.with_suffix(".json").write_text(json.dumps(np.asarray(ask(fitted)).tolist()) + "\n")
