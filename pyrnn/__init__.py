@@ -4,13 +4,15 @@
 __path__ = __import__("pkgutil").extend_path(__path__, __name__)
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from pyrnn import optim
 from pyrnn.config import __version__, get_num_threads, set_num_threads, show_config
-from pyrnn.interop import from_keras, from_onnx, from_torch, read_weights
 from pyrnn.layers import GRU, LSTM, RNN
-from pyrnn.models import Forecaster, LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq, load
+
+if TYPE_CHECKING:
+    from pyrnn.interop import from_keras, from_onnx, from_torch, read_weights
+    from pyrnn.models import Forecaster, LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq, load
 
 __all__ = [
     "GRU",
@@ -35,7 +37,14 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "torch":  # on first use, because PyTorch is optional and slow to import
+def __getattr__(name: str) -> Any:
+    """The models and the bridges to other libraries load on first use, which keeps `import pyrnn` quick."""
+    if name == "torch":
         return import_module("pyrnn.torch")
-    raise AttributeError(f"module 'pyrnn' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'pyrnn' has no attribute {name!r}")
+    return getattr(import_module("pyrnn.interop" if name.startswith(("from_", "read_")) else "pyrnn.models"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

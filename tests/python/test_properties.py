@@ -88,8 +88,8 @@ def test_the_bindings_check_every_pointer(a, b, c):
     pack = pyrnn.GRU(2, 2).pack(True)
     for call, *arguments in [
         (pack.run, a, None, lengths, b, None, -1, True, None), (pack.run, x, a, b, None, None, 1, True, None),
-        (k.embed, x, a), (k.embed_backward, a, b, 2), (k.pool, x, a, True), (k.pool_backward, x, a, b), (core.distinct, a),
-        (k.attend, x, lengths, a, b, c), (k.attend_backward, x, a, x, b, c),
+        (k.embed, x, a), (k.embed_backward, a, b, 2), (k.pool, x, a, True), (k.pool_backward, x, a, b),
+        (core.distinct, a), (k.attend, x, lengths, a, b, c), (k.attend_backward, x, a, x, b, c),
         (k.Linear, a, b, True, core.Precision.int8), (k.dropout, a, 0.5, 0), (k.softmax_cross_entropy, a, ids, b, 1.0),
     ]:  # fmt: skip
         attempt(call, *arguments)

@@ -118,7 +118,7 @@ def test_it_imports_beside_other_native_libraries(first):
 
 
 def test_import_pulls_in_no_optional_library():
-    script = "import sys, pyrnn; print({'torch', 'sklearn', 'pandas', 'matplotlib', 'tqdm'} & set(sys.modules))"
+    script = "import sys; from pyrnn import *; print({'torch', 'sklearn', 'pandas', 'matplotlib', 'tqdm'} & set(sys.modules))"
     assert run_python("-c", script) == "set()\n"
 
 
