@@ -6,6 +6,7 @@ import argparse
 import copy
 import os
 from functools import partial
+from itertools import product
 from statistics import median
 from time import sleep
 from typing import Any
@@ -23,22 +24,25 @@ from benchmarks.timing import REST, Call, seconds
 ONE_STEP = (Shape(1, 1, 16, 32), Shape(1, 1, 512, 512), Shape(32, 1, 64, 128))
 SHORTEST = (Shape(1, 4, 128, 128), Shape(1, 16, 512, 512))  # the shortest calls that every cell runs on the core
 WORDS, TAGS, BATCH, EMBEDDING, HIDDEN = 5000, 17, 32, 100, 128
-ROUNDS, STEPS_A_ROUND, TURN = 3, 10, 0.015
+# Only the recurrent layer gets faster, so a step's gain depends on how much else it does.
+SCRIPTS = ("tagger", "tagger, frozen embedding", "classifier", "classifier, frozen embedding")
+ROUNDS, STEPS_A_ROUND, TURN = 3, 7, 0.015
 
 
 def script(threads: int, title: str) -> None:
-    """Trains a tagger twice from one seed, in turns, and times whole steps."""
+    """Trains each model twice from one seed, in turns, and times whole steps."""
     torch, rows = _pytorch(threads), []
-    for cell in ("GRU", "LSTM"):
+    for name, cell in product(SCRIPTS, ("GRU", "LSTM")):
         torch.manual_seed(0)
         before = torch.nn.ModuleList(
             [
-                torch.nn.Embedding(WORDS, EMBEDDING),
+                torch.nn.Embedding(WORDS, EMBEDDING).requires_grad_("frozen" not in name),
                 getattr(torch.nn, cell)(EMBEDDING, HIDDEN, batch_first=True, bidirectional=True),
                 torch.nn.Linear(2 * HIDDEN, TAGS),
             ]
         )
-        runs = [_Training(model) for model in (before, pyrnn.torch.accelerate(copy.deepcopy(before)))]
+        models = before, pyrnn.torch.accelerate(copy.deepcopy(before))
+        runs = [_Training(model, name.startswith("tagger")) for model in models]
         for _ in range(ROUNDS):
             for run in runs:
                 sleep(REST)
@@ -46,18 +50,18 @@ def script(threads: int, title: str) -> None:
         old, new = (median(run.times) for run in runs)
         curve, gap = runs[1].losses, np.abs(np.subtract(runs[0].losses, runs[1].losses)).max()
         timing = report.duration(old), report.duration(new), report.times(old / new)
-        rows.append([cell, *timing, f"{curve[0]:.3f} to {curve[-1]:.3f}", f"{gap:.0e}"])
-    report.table(title, ["cell", "torch.nn", "accelerated", "speed-up", "loss", "largest gap in loss"], rows)
+        rows.append([f"{cell} {name}", *timing, f"{curve[0]:.3f} to {curve[-1]:.3f}", f"{gap:.0e}"])
+    report.table(title, ["script", "torch.nn", "accelerated", "speed-up", "loss", "largest gap in loss"], rows)
 
 
 class _Training:
-    """An ordinary script: embed, pack, run, unpack, classify each word, clip and take a step of Adam."""
+    """An ordinary script: embed, pack, run, classify each word or the final states, clip and take a step of Adam."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, each_word: bool) -> None:
         import torch
 
         self.model, self.optimizer = model, torch.optim.Adam(model.parameters(), 3e-3)
-        self.rng = np.random.default_rng(0)
+        self.each_word, self.rng = each_word, np.random.default_rng(0)
         self.times: list[float] = []
         self.losses: list[float] = []
 
@@ -71,12 +75,17 @@ class _Training:
             self.times.append(seconds(partial(self._step, *map(torch.from_numpy, (words, lengths, tags)))))
 
     def _step(self, words: Any, lengths: Any, tags: Any) -> None:
-        from torch import nn
+        from torch import cat, nn
 
         embed, recur, classify = self.model
         packed = nn.utils.rnn.pack_padded_sequence(embed(words), lengths, batch_first=True, enforce_sorted=False)
-        y, _ = nn.utils.rnn.pad_packed_sequence(recur(packed)[0], batch_first=True)
-        loss = nn.functional.cross_entropy(classify(y).flatten(0, 1), tags.flatten())
+        y, state = recur(packed)
+        if self.each_word:
+            y, _ = nn.utils.rnn.pad_packed_sequence(y, batch_first=True)
+            loss = nn.functional.cross_entropy(classify(y).flatten(0, 1), tags.flatten())
+        else:
+            h = state[0] if isinstance(state, tuple) else state
+            loss = nn.functional.cross_entropy(classify(cat([h[0], h[1]], 1)), words[:, 0] % TAGS)
         self.optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), 5.0)
@@ -85,7 +94,7 @@ class _Training:
 
 
 def layers(threads: int) -> None:
-    """Single layers on time-major input, which is PyTorch's fastest and costs pyrnn a copy. Ragged input is packed."""
+    """Single layers on time-major input, which is PyTorch's fastest. Ragged input is packed."""
     _pytorch(threads)
     shapes, columns = (*SHAPES, *ONE_STEP, *SHORTEST), [(cell, mode) for mode in MODES for cell in GATES]
     grid = [[_speedup(Problem(cell, shape, mode, threads)) for cell, mode in columns] for shape in shapes]
@@ -143,7 +152,7 @@ def main() -> None:
     print(", ".join(f"{name}: {value}" for name, value in report.machine().items()), end="\n\n", flush=True)
     for threads in options.threads:
         if options.only != "layers":
-            title = f"A packed bidirectional tagger's training step {report.on(threads)}"
+            title = f"A whole training step, packed and bidirectional, {report.on(threads)}"
             isolated(threads, script, threads, title, hoard=False)
             if threads > 1:
                 with mock.patch.dict(os.environ, OMP_WAIT_POLICY="passive"):

@@ -19,7 +19,7 @@ import pyrnn
 
 
 def silero_difference(path: Path) -> float:
-    """The largest difference between pyrnn and ONNX Runtime in the LSTM's outputs and state, over 200 frames of sound."""
+    """The largest difference from ONNX Runtime in the LSTM's outputs and state, over 200 frames of sound."""
     (lstm,) = pyrnn.from_onnx(path)
 
     # ONNX Runtime runs the whole model, and also shows what goes into the LSTM and what comes out.
@@ -27,9 +27,8 @@ def silero_difference(path: Path) -> float:
     node = next(node for node in model.graph.node if node.op_type == "LSTM")
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, [node.input[0], node.output[0]]))
     time = np.arange(200 * 576).reshape(200, 576) / 16_000
-    sound = 0.3 * np.sin(2 * np.pi * 220 * time) * np.sin(3 * time) + np.random.default_rng(0).normal(
-        0, 0.02, time.shape
-    )
+    noise = np.random.default_rng(0).normal(0, 0.02, time.shape)
+    sound = 0.3 * np.sin(2 * np.pi * 220 * time) * np.sin(3 * time) + noise
     zeros = np.zeros((1, 1, lstm.hidden_size), np.float32)
     x, *expected = onnxruntime.InferenceSession(model.SerializeToString()).run(
         [node.input[0], *node.output], {"input": sound.astype(np.float32), "h": zeros, "c": zeros}

@@ -70,7 +70,7 @@ def _layer(node: Any, scope: Scope, what: str, ignore_stored_inputs: bool) -> La
     arrays, faults = _arrays(inputs, scope, cell, directions, hidden)
     refuse(what, problems + faults + ([] if ignore_stored_inputs else _stored_inputs(inputs, scope, time_axis)))
 
-    weights = {}
+    weights: dict[str, Array] = {}
     for i, suffix in enumerate(SUFFIXES[:directions]):
         own = {"weight_ih": arrays["W"][i], "weight_hh": arrays["R"][i]}
         if "B" in arrays:
@@ -129,7 +129,7 @@ def _arrays(
 
 def _stored_inputs(inputs: dict[str, str], scope: Scope, time_axis: int) -> list[str]:
     """Stored states and lengths, unless they are what a layer assumes anyway: zeros, and all the steps."""
-    stored = [r for r in ("initial_h", "initial_c") if r in inputs and scope.holds_nonzero_constant(inputs[r])]
+    stored = [r for r in inputs if r.startswith("initial_") and scope.holds_nonzero_constant(inputs[r])]
     lengths = scope.constant(inputs["sequence_lens"]) if "sequence_lens" in inputs else None
     if lengths is not None and (lengths != scope.declared_size(inputs.get("X", ""), time_axis)).any():
         stored.append("sequence_lens")

@@ -1,6 +1,7 @@
 """Between PyTorch's layouts of a batch and the core's.
 
-NumPy does the moving: a PyTorch operation would wake the OpenMP workers, which then spin on the cores that ours need.
+The core moves the rows, into recycled memory. A PyTorch operation would wake the OpenMP workers, which then spin on
+the cores that ours need.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyrnn.layers.forms import END_TO_END, readable
-from pyrnn.native import Array
+from pyrnn.native import Array, kernels_for
 
 
 class Padded:
@@ -24,8 +25,15 @@ class Padded:
         return readable("input", steps if self.batch_first else steps.swapaxes(0, 1), steps.dtype)
 
     def from_core(self, steps: Array) -> Array:
-        # PyTorch's time-major output is contiguous, and scripts call `view` on it.
-        return steps if self.batch_first else np.ascontiguousarray(steps.swapaxes(0, 1))
+        """Time-major in memory even if `batch_first`, as PyTorch's results are.
+
+        Scripts call `view` on them, and a later dropout draws its mask in the order of memory.
+        """
+        batch, time, width = steps.shape
+        if batch > 1 and time > 1:
+            steps = _take(steps.reshape(-1, width), np.arange(batch * time).reshape(batch, time).T)
+        steps = steps.reshape(time, batch, width)
+        return steps.swapaxes(0, 1) if self.batch_first else steps
 
 
 class Packed:
@@ -43,7 +51,12 @@ class Packed:
         self._places[self._rows] = np.arange(len(self._rows))
 
     def to_core(self, steps: Array) -> Array:
-        return steps.take(self._rows, axis=0)
+        return _take(steps, self._rows)
 
     def from_core(self, steps: Array) -> Array:
-        return steps.take(self._places, axis=0)
+        return _take(steps, self._places)
+
+
+def _take(table: Array, rows: Array) -> Array:
+    ids = np.ascontiguousarray(rows, np.int32).reshape(-1, 1)
+    return kernels_for(table.dtype).embed(np.ascontiguousarray(table), ids)

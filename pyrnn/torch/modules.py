@@ -84,7 +84,7 @@ class _OnCore(nn.RNNBase):
         directions, count, finals = 1 + stack.bidirectional, len(self._flat_weights) // self.num_layers, []
         for i in range(self.num_layers):
             if i and isinstance(layout, Padded) and layout.batch_first:
-                x = torch.dropout(x.transpose(0, 1).contiguous(), self.dropout, True).transpose(0, 1)
+                x = torch.dropout(x.transpose(0, 1), self.dropout, True).transpose(0, 1)
             elif i:
                 x = torch.dropout(x, self.dropout, True)
             own = [part if part is None else part[i * directions : (i + 1) * directions] for part in state]

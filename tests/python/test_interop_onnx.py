@@ -144,6 +144,14 @@ def test_weights_in_constants_subgraphs_and_external_files(dtype, tmp_path):
         pyrnn.from_onnx(tmp_path / "m.onnx")
 
 
+def test_a_node_inside_a_local_function():
+    weights, node = weights_of("GRU"), node_of("GRU", "WRB")
+    model = model_of([helper.make_node("Encoder", [*"XWRB"], ["Y"], domain="mine")], weights, {"X": noise(7, 3, 4)})
+    model.functions.append(helper.make_function("mine", "Encoder", [*"XWRB"], ["Y"], [node], model.opset_import))
+    model.opset_import.append(helper.make_opsetid("mine", 1))
+    assert_same(*(pyrnn.from_onnx(source)[0].state_dict() for source in (model, model_of([node], weights))))
+
+
 @pytest.mark.parametrize(
     ("operator", "attributes", "problem"),
     [

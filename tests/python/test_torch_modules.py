@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import io
 import pickle
 import weakref
 
@@ -160,11 +159,23 @@ def test_edited_weights_take_effect_on_the_next_call(edit, core_calls):
     assert len(core_calls) == 2
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("kind", ["gru", "lstm"])
+def test_the_outputs_layout_gives_a_later_dropout_the_same_mask(kind, batch_first, core_calls):
+    def dropped(module):
+        torch.manual_seed(0)
+        y, _ = module(x)
+        return y.stride(), torch.dropout(y, 0.5, True)
+
+    x = torch.randn(7, 6, 4)
+    assert_agree(dropped, *pair(kind, torch.float32, batch_first=batch_first, **DEEP))
+    assert core_calls
+
+
 def test_strided_input_frozen_weights_and_unused_outputs():
     def gradients(module):
         module.weight_ih_l0.requires_grad_(False)
-        y, (_, c) = module(x[..., ::2].expand(7, 3, 4), (h.expand(4, 3, 5), h.expand(4, 3, 5)))
-        assert y.is_contiguous()  # scripts call view on it
+        _, (_, c) = module(x[..., ::2].expand(7, 3, 4), (h.expand(4, 3, 5), h.expand(4, 3, 5)))
         c.sum().backward()
         return [p.grad for p in module.parameters()], torch.autograd.grad(module(x[..., :4])[0].sum(), x)
 
@@ -225,9 +236,8 @@ def test_bad_input_gets_pytorchs_error(kind):
 
 def test_copies_and_pickles_stay_on_the_core(core_calls):
     theirs, ours = pair("lstm", **DEEP)
-    x, file = steps(), io.BytesIO()
+    x = steps()
     ours(x)
-    torch.save(ours, file)
     for twin in copy.deepcopy(ours), pickle.loads(pickle.dumps(ours)):
         assert twin.weight_hh_l0 is not ours.weight_hh_l0
         assert_agree(lambda module: results(module, x), theirs, twin)
