@@ -93,7 +93,7 @@ class Model(Estimator):
         """Copies of the weights."""
         return dict(self._fitted.state_dict())
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any] | storage.PathLike) -> None:
         """Replace the weights of a fitted model. Names and shapes must match exactly, or nothing changes."""
         self._fitted.load_state_dict(state)
 

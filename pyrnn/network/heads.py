@@ -66,11 +66,27 @@ class Head:
 
 
 @dataclass
-class Classes(Head):
+class Labelled(Head):
+    """An output for each label."""
+
+    labels: list[Any]
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def classes(self) -> Array:
+        """Text stays `str` objects: NumPy's own string type would drop trailing NULs."""
+        plain = not isinstance(self.labels[0], str) and max(map(abs, self.labels)) < 2**63
+        return np.array(self.labels, None if plain else object)
+
+
+@dataclass
+class Classes(Labelled):
     """One of several labels."""
 
     kind = "classes"
-    labels: list[Any]
     class_weights: list[float] | None = None
     tokenizer: str | None = None  # if each sample's labels came as one str
 
@@ -92,14 +108,6 @@ class Classes(Head):
                 checks.number("a class's weight", class_weight.get(label, 1)) for label in head.labels
             ]
         return head
-
-    @property
-    def size(self) -> int:
-        return len(self.labels)
-
-    @cached_property
-    def classes(self) -> Array:
-        return label_array(self.labels)
 
     def places(self, targets: Tokens, unseen: int | None) -> Array:
         """Each target's class. A label that fit never saw gets `unseen`, or is an error."""
@@ -130,11 +138,10 @@ class Classes(Head):
 
 
 @dataclass
-class Flags(Head):
+class Flags(Labelled):
     """Any number of labels at once, each with a sigmoid of its own."""
 
     kind = "flags"
-    labels: list[Any]
     listed: bool  # y gave each sample's labels, not a row of 0 and 1
     columns: list[str] | None = None
 
@@ -145,14 +152,6 @@ class Flags(Head):
         ranks.same("the columns of y", (targets.shape, targets.columns))
         named = targets.columns if targets.columns and len(targets.columns) == targets.width else None
         return cls(list(named or range(targets.width)), False, targets.columns)
-
-    @property
-    def size(self) -> int:
-        return len(self.labels)
-
-    @cached_property
-    def classes(self) -> Array:
-        return label_array(self.labels)
 
     def column(self, targets: Tokens | Values, dtype: np.dtype[Any]) -> Column:
         if isinstance(targets, Tokens):
@@ -261,9 +260,3 @@ def sorted_labels(labels: list[Any]) -> list[Any]:
         examples = [next(label for label in present if isinstance(label, str) is text) for text in (True, False)]
         raise TypeError(f"the labels mix str and int, such as {examples}; convert them to one type")
     return sorted(present)
-
-
-def label_array(labels: list[Any]) -> Array:
-    """Text stays `str` objects: NumPy's own string type would drop trailing NULs."""
-    plain = not isinstance(labels[0], str) and max(map(abs, labels)) < 2**63
-    return np.array(labels, None if plain else object)

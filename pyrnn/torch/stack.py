@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.torch.layouts import Packed, Padded
+from pyrnn.torch.openmp import clear_cores
 
 Layout = Padded | Packed
 _RECORD = core.Dropout(0, 0, 0)  # asks for a tape; the modules leave dropout to PyTorch
@@ -35,6 +36,7 @@ class Stack(NamedTuple):
 
     def on_core(self, layout: Layout, tensors: Any, record: bool) -> tuple[Tensor, Tensor, Tensor | None, core.Tape]:
         x, (h, c, *weights) = tensors[0].numpy(force=True), map(_contiguous, tensors[1:])
+        clear_cores(x.size // self.input_size * sum(w.size for w in weights))
         # Packed at every call, because an edit through `.data` or NumPy leaves no trace on a parameter.
         pack = kernels_for(x.dtype).Pack(_architecture(self, x.dtype), tuple(weights), record)
         y, h, c, tape = pack.run(
@@ -73,6 +75,7 @@ class _Recorded(torch.autograd.Function):
             return None, None, *_pytorch_gradients(stack, layout, tensors, wanted, given)
         # Hooks on saved tensors, such as checkpointing's, hand back another tensor, without the tape.
         tape = getattr(carrier, "tape", None) or stack.on_core(layout, tensors, record=True)[3]
+        clear_cores(2 * int(layout.lengths.sum()) * sum(w.numel() for w in tensors[3:]))
         dy = None if given[0] is None else layout.to_core(given[0].numpy(force=True))
         d_weights, dx, dh, dc, _, _ = tape.backward(
             dy, _contiguous(given[1]), _contiguous(given[2]), layout.time, wanted[0], any(wanted[1:3]), False
