@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.string cimport memcpy
 
@@ -24,6 +25,7 @@ cdef extern from "bindings/stream.hpp" namespace "pyrnn::bindings" nogil:
         void reset(Py_ssize_t row) noexcept
 
 cdef enum:
+    PIECE = 960  # steps
     ONE_STEP = -1  # in place of a number of steps: the array has no time axis
     GIL_FREE_WORK = 50000  # multiply-adds; below this, other threads gain less than taking the GIL back costs
 
@@ -174,9 +176,18 @@ cdef feed(Stream stream, cnp.ndarray x, Py_ssize_t steps, out):
     cdef Py_ssize_t count = 1 if steps == ONE_STEP else steps
     if <double>cnp.PyArray_SIZE(out) * (stream.input_size + stream.output_size) * core.sizes.layers < GIL_FREE_WORK:
         core.run(source, count, target)
-    else:
+        return out
+    # One sequence runs in pieces, so that Ctrl-C is heard between them.
+    cdef Py_ssize_t first = 0, piece = PIECE if core.sizes.batch == 1 else count
+    while first < count:
         with nogil:
-            core.run(source, count, target)
+            core.run(
+                source + first * core.sizes.inputs * core.sizes.item_bytes,
+                min(piece, count - first),
+                target + first * core.sizes.h_width * core.sizes.item_bytes,
+            )
+        first += piece
+        PyErr_CheckSignals()
     return out
 
 

@@ -119,7 +119,10 @@ def matching_arrays(weights: Mapping[str, Array], given: Any, what: str) -> dict
         raise ValueError(f"{what} does not match: missing {missing}, unexpected {unused}")
     arrays = {}
     for name, like in weights.items():
-        array = real_array(f"{what}'s {name}", given[name])
+        array = arrays[name] = given[name]
+        if type(array) is np.ndarray and (array.dtype, array.shape) == (like.dtype, like.shape) and array.flags.carray:
+            continue  # as at every step of training, where the checks below would take longer than a small layer
+        array = real_array(f"{what}'s {name}", array)
         if array.shape != like.shape:
             raise ValueError(f"{what}'s {name} must have shape {like.shape}, got {array.shape}")
         with np.errstate(over="ignore"):

@@ -32,6 +32,11 @@ def test_any_chunking_equals_the_whole(variant, precision, batch):
     assert_same([np.stack([stream.step(x[..., t, :]) for t in range(70)], axis=-2), stream.state], [y, state])
 
 
+def test_a_long_block_equals_the_whole():
+    layer, x = random_layer("gru"), normal(2500, 4)
+    assert_same(layer.stream().run(x), layer(x)[0])
+
+
 def test_state_is_copied_restored_and_reset_by_row():
     layer, x = random_layer("lstm", num_layers=2), normal(3, 9, 4)
     stream = layer.stream(batch_size=3)
