@@ -17,7 +17,7 @@ from pyrnn.models.model import Callbacks, Model
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
 from pyrnn.network.forecasting import Extrapolator, Horizon, WindowColumn
-from pyrnn.training.autoregression import calibrate_forecasts, start_linear
+from pyrnn.training.autoregression import PLENTY, calibrate_forecasts, start_linear
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.recipe import Recipe
 
@@ -161,14 +161,16 @@ class Forecaster(Model):
         relative = bool((spreads.max(axis=0) > 4 * np.ma.masked_equal(spreads, 0).min(axis=0)).filled(False).any())
         if relative:  # sizes are measured from the true zero
             scaler.mean = [0.0] * scaler.width
+        linear = bool(values.summary().count.sum() < PLENTY)
         return scaler, Horizon(
-            options.horizon, window, options.quantiles or [], options.loss, _season(series), relative
+            options.horizon, window, options.quantiles or [], options.loss, _season(series), relative, linear
         )
 
     def _build(self, examples: SeriesSet, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
         network = super()._build(examples, options, rng, classes)
         assert isinstance(network, Extrapolator)
-        start_linear(network, self._encode(examples, network, "training").inputs.windows)
+        if network.head.linear:
+            start_linear(network, self._encode(examples, network, "training").inputs.windows)
         return network
 
     def _encode(self, examples: SeriesSet, network: Any, purpose: str) -> Dataset:

@@ -1,4 +1,4 @@
-"""The forecaster's network. Layers read a window in segments; the head sees their last state and the window itself."""
+"""The forecaster's network. Layers read a window in segments; the head sees their last state, and maybe the window."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ class Horizon(Head):
     error: str  # of the point forecast: "mse" or "mae"
     season: int
     relative: bool  # changes are in units of the window's own spread, because the series differ in size
+    linear: bool  # the head also sees the window itself
     level: bool = False  # the head also sees the last value, so that it can return to a mean
     form: str = "one"  # of the training series
     memories: list[Memory] = field(default_factory=list)  # of them
@@ -46,7 +47,7 @@ class Horizon(Head):
 
     @property
     def lags(self) -> int:
-        return min(self.window, MOST_LAGS)
+        return min(self.window, MOST_LAGS) if self.linear else 0
 
     @cached_property
     def levels(self) -> Array:
@@ -139,7 +140,7 @@ class Extrapolator(Network):
     def extrapolate(self, changes: Array, run: Run) -> tuple[Array, Backward]:
         recurrence = self._read(changes, run)
         summary, undrop = run.dropout(recurrence.summary(), self.options.dropout)
-        features = np.concatenate([summary, changes[:, -self.head.lags :]], axis=1)
+        features = np.concatenate([summary, changes[:, self.head.window - self.head.lags :]], axis=1)
         return features, lambda d: recurrence.backward(None, undrop(d[:, : summary.shape[1]]), dx=False)
 
     def forecast(self, windows: Array) -> Array:

@@ -1,6 +1,5 @@
-"""A forecaster starts as the best linear model of its window, and stays near it unless the latest data says otherwise.
-
-That is what makes it dependable on a short series, where a network alone would memorise the noise.
+"""On little data a forecaster starts as the best linear model of its window, and stays near it unless the latest part
+says otherwise. A network alone would memorise the noise.
 """
 
 from __future__ import annotations
@@ -18,7 +17,7 @@ from pyrnn.training.calibration import Calibration
 
 LATEST = 0.15  # the share of each series that choices are checked on
 PENALTIES = np.array([1e-6, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0])  # times the changes' mean square
-PLENTY = 20_000  # windows
+PLENTY = 20_000  # values; with this many, the network does better alone
 MOST_VALUES = 1 << 21  # in the regression's matrix
 
 
@@ -76,8 +75,7 @@ class _Rows:
 
 
 def calibrate_forecasts(network: Network, data: Dataset) -> Calibration | None:
-    """With many windows there are few epochs and little to memorise, and the latest part is worth more in training."""
-    return ForecastCalibration(network) if len(data) < PLENTY else None
+    return ForecastCalibration(network) if isinstance(network.head, Horizon) and network.head.linear else None
 
 
 class ForecastCalibration(Calibration):

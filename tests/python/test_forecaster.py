@@ -241,3 +241,12 @@ def test_a_short_series_continues_the_training_data_and_does_not_cripple_others(
     long, short = pyrnn.Forecaster(**QUICK).fit([series, series[:6]]).predict()
     assert np.abs(long - wave(165)[160:]).max() < 3 and np.isfinite(short).all()
     assert model.predict(np.empty((0, 50, 1))).shape == (0, 5, 1)
+
+
+def test_with_plenty_of_data_the_network_forecasts_alone():
+    series = wave(21_000, noise=1)
+    model = pyrnn.Forecaster(horizon=3, quantiles=[0.1, 0.9], random_state=0).fit(series[:20_000])
+    result = model.backtest(series)
+    assert model.state_dict()["head.weight"].shape == (9, 128)
+    assert result["model"]["mae"] < result["seasonal_naive"]["mae"]
+    assert result.coverage == pytest.approx({0.1: 0.1, 0.9: 0.9}, abs=0.05)

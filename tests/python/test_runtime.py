@@ -118,7 +118,8 @@ def test_it_imports_beside_other_native_libraries(first):
 
 
 def test_import_pulls_in_no_optional_library():
-    script = "import sys; from pyrnn import *; print({'torch', 'sklearn', 'pandas', 'matplotlib', 'tqdm'} & set(sys.modules))"
+    optional = {"torch", "keras", "onnx", "sklearn", "pandas", "matplotlib", "tqdm", "mpi4py"}
+    script = f"import sys; from pyrnn import *; print({optional} & set(sys.modules))"
     assert run_python("-c", script) == "set()\n"
 
 
