@@ -55,9 +55,8 @@ def _measure() -> list[Record]:
 def _race(cell: str, inputs: int, hidden: int) -> Record:
     layer, x = CELLS[cell](inputs, hidden, random_state=0), noise(inputs)
     calls: dict[str, Call] = {"pyrnn": partial(layer.stream().step, x), **_onnx_steps(layer, x)}
-    for outputs in (
-        [np.ravel(call()).copy() for call in calls.values()] for _ in range(3)
-    ):  # so the state is checked too
+    for _ in range(3):  # more than one step, so that the state is checked too
+        outputs = [np.array(call()).ravel() for call in calls.values()]
         np.testing.assert_allclose(outputs[1:], outputs[:1] * (len(calls) - 1), atol=1e-5)
     seconds = fastest({name: partial(_repeat, call) for name, call in calls.items()})
     peer = min(seconds.keys() - {"pyrnn"}, key=seconds.__getitem__)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import checks
 from pyrnn.data.containers import is_frame
 from pyrnn.native import Array
 
@@ -28,6 +29,15 @@ class Calendar:
     labels: list[Any]  # the frame's columns, or the Series' name
     frame: bool
 
+    def __post_init__(self) -> None:
+        checks.choice("kind", self.kind, ("datetime", "period", "timedelta", "integer"))
+        if self.kind == "integer":
+            checks.integer("step", self.step, high=2**64)
+        elif not isinstance(self.step, (str, dict)):
+            raise TypeError(f"the step of a time index is a frequency or an offset, got {self.step!r}")
+        if not isinstance(self.last, int if self.kind == "integer" else str) or not self.labels[:1]:
+            raise ValueError("an index needs its last place, and labels")
+
     def index(self, before: int, after: int) -> Any:
         """The last `before` places of the index, and the `after` that follow them."""
         import pandas as pd
@@ -37,9 +47,8 @@ class Calendar:
         last, step, zone = self.last, _offset(self.step), None
         if self.kind == "datetime":
             last = pd.Timestamp(last) if self.zone is None else pd.Timestamp(last).tz_convert(self.zone)
-            if self.zone and not isinstance(
-                step, _clock_units()
-            ):  # days follow the wall clock, whose hours can be skipped
+            # Days follow the wall clock, whose hours can be skipped.
+            if self.zone and not isinstance(step, _clock_units()):
                 last, zone = last.tz_localize(None), self.zone
         make = _range_of(self.kind)
         index = make(make(end=last, periods=max(before, 1), freq=step)[0], periods=max(before, 1) + after, freq=step)
@@ -115,7 +124,7 @@ def _restored_label(label: Any) -> Any:
 
     if isinstance(label, list):
         return tuple(map(_restored_label, label))
-    return pd.Timestamp(label["date"]) if isinstance(label, dict) else label
+    return pd.Timestamp(label.get("date")) if isinstance(label, dict) else label
 
 
 def _even_grid(name: str, index: Any, kind: str, step: Any) -> Any:
@@ -186,7 +195,7 @@ def _offset(step: Any) -> Any:
         return step  # a period's frequency has names of its own
     arguments = dict(step)
     kinds = {kind: value for kind, value in vars(pd.offsets).items() if kind in pd.offsets.__all__}
-    return kinds[arguments.pop("class")](**arguments)
+    return kinds[checks.choice("an offset's class", arguments.pop("class", None), kinds)](**arguments)
 
 
 def _zone_name(zone: Any) -> str | None:

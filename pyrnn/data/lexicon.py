@@ -11,6 +11,7 @@ from pyrnn import ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Ids
 from pyrnn.data.subwords import character_pairs, word_parts
+from pyrnn.data.tokenizers import check_tokenizer
 from pyrnn.data.tokens import RESERVED, UNKNOWN, Tokens, Vocabulary
 from pyrnn.native import Array
 
@@ -108,6 +109,9 @@ class Lexicon:
         parts: list[list[str]],
         columns: list[str] | None,
     ) -> Lexicon:
+        check_tokenizer(tokenizer)
+        if len(parts) != {None: 0, "pairs": 1, "affixes": len(word_parts([]))}[subwords]:
+            raise ValueError(f"subwords={subwords!r} does not go with {len(parts)} vocabularies")
         return cls(tokenizer, Vocabulary(words), subwords, list(map(Vocabulary, parts)), columns)
 
     def _types_of(self, tokens: Tokens) -> tuple[Array, Array, list[list[str]]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import checks
 from pyrnn.data.calendar import Calendar, on_even_steps, plain_label
 from pyrnn.data.containers import frame_values, is_frame, plain
 from pyrnn.data.reading import read_vectors
@@ -58,7 +59,9 @@ class Memory:
     @classmethod
     def from_description(cls, end: list[Any], start: list[Any], length: int, flat: bool, calendar: Any) -> Memory:
         series = Series(np.array(end, float), "the training series", flat, None, calendar and Calendar(**calendar))
-        return cls(series, np.array(start, float), length)
+        if series.values.ndim != 2 or np.shape(start)[1:] != series.values.shape[1:]:
+            raise ValueError("a training series must be (time, features)")
+        return cls(series, np.array(start, float), checks.integer("length", length, high=2**63))
 
     def seen_steps(self, series: Series) -> int:
         """How many of the series' first steps were training data. Dates decide; without them, its start or end does."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
+from pyrnn import checks
+
 _MARKS = re.escape(".,;:!?'\"()[]{}“”‘’«»…¿¡。，、；：！？（）「」")
 # Marks at a word's edges are tokens of their own; those inside it stay, as in "don't" and "3.14".
 _WORD = rf"[^\s{_MARKS}]+(?:[{_MARKS}]+[^\s{_MARKS}]+)*|[{_MARKS}]"
@@ -17,6 +19,11 @@ SPLITTERS: dict[str, Callable[[str], Sequence[str]]] = {
     # For text that a model writes: a word keeps the space before it, so that joining gives the text back exactly.
     "spaced words": lambda text: _spaced_words(" " + text) if text else [],
 }
+
+
+def check_tokenizer(name: str | None) -> None:
+    if name is not None:
+        checks.choice("tokenizer", name, SPLITTERS)
 
 
 def choose_tokenizer(texts: Sequence[str]) -> str:

@@ -89,11 +89,20 @@ class Tokens(Ids):
         return value if isinstance(value, bool) else str.__str__(value) if isinstance(value, str) else int(value)
 
 
+def check_distinct(name: str, tokens: list[Any]) -> None:
+    plain = isinstance(tokens, list) and set(map(type, tokens)) <= {str, int, bool}
+    if not plain or len(set(tokens)) < len(tokens):
+        raise ValueError(f"the {name} must be distinct, and each a str, int or bool")
+
+
 @dataclass
 class Vocabulary:
     """Numbers tokens from RESERVED up, the most frequent first."""
 
     tokens: list[Any]
+
+    def __post_init__(self) -> None:
+        check_distinct("tokens", self.tokens)
 
     @classmethod
     def learn(cls, types: list[Any], counts: Array, limit: int | None, fewest: int = 1) -> Vocabulary:

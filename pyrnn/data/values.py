@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import ranks
+from pyrnn import checks, ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import WHOLE, Batch, locate, spans, windows
 from pyrnn.native import Array
@@ -129,6 +129,13 @@ class Scaler:
     scale: list[float]
     shape: list[int]
     columns: list[str] | None
+
+    def __post_init__(self) -> None:
+        numbers = np.array([self.mean, self.scale], float)
+        self.shape = [checks.integer("a step's size", size) for size in self.shape]
+        if numbers.shape != (2, math.prod(self.shape)) or not np.isfinite(numbers).all() or (numbers[1] <= 0).any():
+            raise ValueError("each feature needs a finite mean and a scale above 0")
+        self.mean, self.scale = numbers.tolist()
 
     @classmethod
     def learn(cls, values: Values, targets: bool = False) -> Scaler:

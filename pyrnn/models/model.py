@@ -244,6 +244,8 @@ class Model(Estimator):
             description["inputs"],
             dict(description["head"]),
         )
+        if vars(options).keys() != model.get_params().keys():
+            raise ValueError(f"the options are not those of a {cls.__name__}")
         network = cls._wiring(
             options,
             Lexicon.from_description(**inputs["lexicon"]) if "lexicon" in inputs else Scaler(**inputs["scaler"]),

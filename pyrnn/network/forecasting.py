@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import checks
 from pyrnn.data.batches import Batch, Dataset
 from pyrnn.data.series import Memory
 from pyrnn.data.values import Scaler
@@ -58,7 +59,14 @@ class Horizon(Head):
 
     @classmethod
     def from_description(cls, **fields: Any) -> Head:
-        return cls(memories=[Memory.from_description(**memory) for memory in fields.pop("memories")], **fields)
+        head = cls(memories=[Memory.from_description(**memory) for memory in fields.pop("memories")], **fields)
+        checks.choice("error", head.error, ("mse", "mae"))
+        checks.choice("form", head.form, ("one", "list", "array"))
+        checks.integer("season", head.season)
+        checks.integer("the shortest training series", min(len(memory.end) for memory in head.memories), head.window)
+        for quantile in head.quantiles:
+            checks.number("a quantile", quantile, "(0, 1)")
+        return head
 
     def frame(self, pasts: Array) -> tuple[Array, Array | float]:
         """The origin and the unit that each row's changes are measured by."""
@@ -139,7 +147,8 @@ class Extrapolator(Network):
 
     def extrapolate(self, changes: Array, run: Run) -> tuple[Array, Backward]:
         recurrence = self._read(changes, run)
-        summary, undrop = run.dropout(recurrence.summary(), self.options.dropout)
+        # Quantiles would learn dropout's noise as uncertainty, and come out too wide.
+        summary, undrop = run.dropout(recurrence.summary(), 0.0 if self.head.quantiles else self.options.dropout)
         features = np.concatenate([summary, changes[:, self.head.window - self.head.lags :]], axis=1)
         return features, lambda d: recurrence.backward(None, undrop(d[:, : summary.shape[1]]), dx=False)
 

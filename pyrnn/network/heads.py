@@ -12,8 +12,8 @@ import numpy as np
 from pyrnn import checks, ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Column, Ids, locate
-from pyrnn.data.tokenizers import join
-from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens, Vocabulary
+from pyrnn.data.tokenizers import check_tokenizer, join
+from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens, Vocabulary, check_distinct
 from pyrnn.data.values import Scaler, Values
 from pyrnn.layers.forms import split
 from pyrnn.native import Array, core, kernels_for
@@ -71,6 +71,10 @@ class Labelled(Head):
 
     labels: list[Any]
 
+    def __post_init__(self) -> None:
+        check_distinct("labels", self.labels)
+        sorted_labels(self.labels)
+
     @property
     def size(self) -> int:
         return len(self.labels)
@@ -89,6 +93,12 @@ class Classes(Labelled):
     kind = "classes"
     class_weights: list[float] | None = None
     tokenizer: str | None = None  # if each sample's labels came as one str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_tokenizer(self.tokenizer)
+        if self.class_weights is not None and np.array(self.class_weights, float).shape != (self.size,):
+            raise ValueError("each class needs one weight")
 
     @classmethod
     def learn(cls, targets: Tokens, class_weight: Any = None, labels: list[Any] | None = None) -> Classes:
@@ -219,6 +229,7 @@ class Numbers(Head):
 
     @classmethod
     def from_description(cls, **fields: Any) -> Head:
+        checks.choice("error", fields["error"], ("mse", "mae"))
         return cls(Scaler(**fields.pop("scaler")), **fields)
 
 
@@ -249,6 +260,7 @@ class Words(Head):
 
     @classmethod
     def from_description(cls, **fields: Any) -> Head:
+        check_tokenizer(fields["tokenizer"])
         return cls(Vocabulary(**fields.pop("vocabulary")), **fields)
 
 

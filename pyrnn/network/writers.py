@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyrnn import checks
 from pyrnn.data.batches import Batch, Dataset
 from pyrnn.layers.weights import Initializer
 from pyrnn.native import Array, kernels_for
@@ -38,6 +39,8 @@ class Writer(Network):
 
     def add_decoder(self, width: int, start: Initializer, from_data: bool = False) -> int:
         o = self.options
+        if len([checks.number("the targets' extent", size) for size in self.head.extent or ()]) != 3:
+            raise ValueError("a model that writes needs the extent of its training targets")
         self.bridge = self.add(
             "bridge", Dense(width, o.num_layers * o.hidden_size, start, tanh=True, input_gradient=not from_data)
         )

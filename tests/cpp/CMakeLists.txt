@@ -5,7 +5,7 @@ if(NOT doctest_FOUND)
   FetchContent_MakeAvailable(doctest)
 endif()
 
-set(suites activations bptt cells dropout losses memory narrow optimizer pool product stream threads)
+set(suites activations bptt cells dropout losses memory narrow ops optimizer pool product stream threads)
 list(TRANSFORM suites REPLACE "(.+)" "test_\\1.cpp" OUTPUT_VARIABLE sources)
 add_executable(pyrnn_tests main.cpp network.cpp ${sources})
 target_link_libraries(pyrnn_tests PRIVATE pyrnn::core doctest::doctest)

@@ -3,6 +3,7 @@
 Never rewrite the files in saved/. For a new format version, add its own by running this file.
 """
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 import pyrnn
+from pyrnn import storage
 from pyrnn.storage import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
@@ -49,6 +51,34 @@ def test_every_class_has_a_file_in_this_version():
     assert {path.stem for path in FOLDER.glob(f"*-v{FORMAT_VERSION}.safetensors")} == {
         f"{name}-v{FORMAT_VERSION}" for name in CASES
     }
+
+
+def altered(node):
+    """Copies of a description with one thing wrong."""
+    yield from (None, "text", -1, [], [[]], {})
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield {k: v for k, v in node.items() if k != key}
+            yield from (node | {key: wrong} for wrong in altered(value))
+    elif isinstance(node, list) and node:
+        yield node[1:]
+        yield from ([wrong, *node[1:]] for wrong in altered(node[0]))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_wrong_description_is_refused_or_harmless(name, monkeypatch):
+    description, arrays = storage.read(FOLDER / f"{name}-v{FORMAT_VERSION}.safetensors")
+    refused = 0
+    for wrong in altered(description):
+        monkeypatch.setattr(storage, "read", lambda path, wrong=wrong: (wrong, arrays))
+        try:
+            model = pyrnn.load("altered")
+        except ValueError:
+            refused += 1
+            continue
+        with contextlib.suppress(ValueError, TypeError):  # it may describe a model of other data
+            CASES[name][2](model) if name != "Forecaster" else model.predict()
+    assert refused > 200
 
 
 if __name__ == "__main__":
