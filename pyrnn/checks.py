@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -26,9 +27,8 @@ def number(name: str, value: Any, interval: str = "[0, inf)") -> float:
         raise TypeError(f"{name} must be a number, got {value!r}")
     low, high = map(float, interval[1:-1].split(","))
     x = float(value)
-    if not (low < x < high or (x == low and interval[0] == "[") or (x == high and interval[-1] == "]")) or math.isinf(
-        x
-    ):
+    inside = low < x < high or (x == low and interval[0] == "[") or (x == high and interval[-1] == "]")
+    if not inside or math.isinf(x):
         raise ValueError(f"{name} must be in {interval}, got {value}")
     return x
 
@@ -43,6 +43,27 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return str(value)
+
+
+def picked_rows(rows: Any, count: int) -> list[int]:
+    """The rows that an index, a list of them or a mask picks; all of them for None."""
+    try:
+        picked = np.arange(count)[slice(None) if rows is None else np.asarray(rows) if np.size(rows) else []]
+    except IndexError as error:
+        raise ValueError(f"rows must pick among the {count} sequence(s): {error}") from None
+    return list(picked.ravel().tolist())
+
+
+def trainable(precision: str) -> None:
+    if precision == "int8":
+        raise ValueError("int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')")
+
+
+def room_for(count: int, dtype: np.dtype[Any]) -> None:
+    """Raises MemoryError now, if `count` numbers that are made bit by bit could never fit. It touches no memory."""
+    if count * dtype.itemsize > sys.maxsize:
+        raise MemoryError(f"{count} numbers cannot fit in memory")
+    np.empty(count, dtype)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -62,7 +83,7 @@ def real_array(name: str, value: Any) -> Array:
         array = value.astype(float).filled(np.nan) if hasattr(value, "filled") else np.asarray(value)
         if array.dtype == object and not any(isinstance(item, (str, bytes)) for item in array.flat):
             array = array.astype(float)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, got {'text' if array.dtype.kind in 'USO' else array.dtype}")

@@ -10,6 +10,8 @@ import hashlib
 import json
 import os
 import stat
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from pyrnn.native import Array
 FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]
 _BLANK = "0" * 64
+_LONGEST_HEADER = 100_000_000  # bytes; safetensors' own limit
+_ABANDONED = 3600  # seconds after which a partial file must be that of a killed process
 
 
 def write(path: PathLike, description: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -35,27 +39,38 @@ def write(path: PathLike, description: dict[str, Any], arrays: dict[str, Array])
 
 
 def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
-    from safetensors import SafetensorError, numpy, safe_open
+    from safetensors import SafetensorError, numpy
 
-    with Path(path).open("rb") as file:
+    content, metadata = read_checked(path, foreign=False)
+    try:
+        return json.loads(metadata["description"]), numpy.load(content)  # it checks the tensors' sizes first
+    except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def read_checked(path: PathLike, foreign: bool) -> tuple[bytes, dict[str, str]]:
+    """The content and the metadata of a whole model file or, with `foreign`, of any other safetensors file too."""
+    with Path(path).open("rb") as file:  # only once, since another process may replace it at any time
         try:
-            with safe_open(path, "numpy") as header:  # it checks the tensors' sizes against the file's length
-                metadata = header.metadata() or {}
-            if metadata.get("format") != "pyrnn":
-                raise ValueError(
-                    f"{path} is not a pyrnn model; weights from elsewhere go through a layer's load_state_dict"
-                )
-            if metadata.get("version") != str(FORMAT_VERSION):
-                raise ValueError(
-                    f"{path} has format version {metadata.get('version')!r:.20}, and this pyrnn reads version "
-                    f"{FORMAT_VERSION}; if a newer pyrnn saved it, upgrade"
-                )
-            content, checksum = file.read(), metadata.get("checksum", "")
-            if hashlib.sha256(_with_checksum(content, checksum, _BLANK)).hexdigest() != checksum:
-                raise ValueError(f"{path} is damaged: its checksum does not match")
-            return json.loads(metadata["description"]), numpy.load(content)
-        except (SafetensorError, KeyError, json.JSONDecodeError, RecursionError) as error:
-            raise ValueError(f"{path} is truncated, damaged or not a safetensors file: {error}") from None
+            size = int.from_bytes(file.read(8), "little")
+            metadata = dict(json.loads(file.read(size * (size <= _LONGEST_HEADER))).get("__metadata__") or {})
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            raise ValueError(f"{path} is truncated, damaged or not a safetensors file") from None
+        ours = metadata.get("format") == "pyrnn"
+        if not ours and not foreign:
+            raise ValueError(
+                f"{path} is not a pyrnn model; weights from elsewhere go through a layer's load_state_dict"
+            )
+        if ours and metadata.get("version") != str(FORMAT_VERSION):
+            raise ValueError(
+                f"{path} has format version {metadata.get('version')!r:.20}, and this pyrnn reads version "
+                f"{FORMAT_VERSION}; if a newer pyrnn saved it, upgrade"
+            )
+        file.seek(0)
+        content, checksum = file.read(), str(metadata.get("checksum"))
+    if ours and hashlib.sha256(_with_checksum(content, checksum, _BLANK)).hexdigest() != checksum:
+        raise ValueError(f"{path} is truncated or damaged: its checksum does not match")
+    return content, metadata
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:
@@ -65,6 +80,7 @@ def write_atomically(path: PathLike, content: bytes) -> None:
         raise ValueError(f"{path} is not a regular file")
     partial = target.with_name(f".pyrnn-{os.urandom(8).hex()}.partial")
     try:
+        _remove_abandoned(target.parent)
         with partial.open("xb") as file:
             if target.exists():  # a private file stays private
                 partial.chmod(stat.S_IMODE(target.stat().st_mode))
@@ -75,7 +91,15 @@ def write_atomically(path: PathLike, content: bytes) -> None:
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _remove_abandoned(folder: Path) -> None:
+    for partial in folder.glob(".pyrnn-*.partial"):
+        with suppress(OSError):  # it may be another user's, or gone by now
+            if time.time() - partial.stat().st_mtime > _ABANDONED:
+                partial.unlink()
 
 
 def _with_checksum(content: bytes, old: str, new: str) -> bytes:

@@ -20,12 +20,12 @@ cdef extern from "bindings/stream.hpp" namespace "pyrnn::bindings" nogil:
 
     cdef cppclass AnyStream:
         StreamSizes sizes
-        void run(const void* x, Py_ssize_t steps, void* y) noexcept
+        void run_part(const void* x, Py_ssize_t steps, void* y, Py_ssize_t length) noexcept
         void* state(bint cell, Py_ssize_t layer, Py_ssize_t row) noexcept
         void reset(Py_ssize_t row) noexcept
 
 cdef enum:
-    PIECE = 960  # steps
+    PIECE_WORK = 200000000  # multiply-adds for each gate, between two looks for Ctrl-C
     ONE_STEP = -1  # in place of a number of steps: the array has no time axis
     GIL_FREE_WORK = 50000  # multiply-adds; below this, other threads gain less than taking the GIL back costs
 
@@ -48,7 +48,7 @@ cdef class Stream:
     cdef int advance(self, const float* x, float* y) noexcept nogil:
         if native(self).sizes.item_bytes != sizeof(float):
             return -1
-        native(self).run(x, 1, y)
+        native(self).run_part(x, 1, y, 1)
         return 0
 
     def step(self, x, out=None):
@@ -62,12 +62,7 @@ cdef class Stream:
 
     def reset(self, rows=None):
         """Zeroes the state of all sequences, or of those that `rows` picks: an index, a list of them, or a mask."""
-        picked = np.arange(native(self).sizes.batch)
-        try:
-            picked = picked if rows is None else picked[np.asarray(rows) if np.size(rows) else []]
-        except IndexError as error:
-            raise ValueError(f"rows must pick among the stream's {len(picked)} sequence(s): {error}") from None
-        for row in picked.ravel().tolist():
+        for row in checks.picked_rows(rows, native(self).sizes.batch):
             native(self).reset(row)
 
     @property
@@ -174,17 +169,18 @@ cdef feed(Stream stream, cnp.ndarray x, Py_ssize_t steps, out):
         source = cnp.PyArray_BYTES(x)
     cdef AnyStream* core = native(stream)
     cdef Py_ssize_t count = 1 if steps == ONE_STEP else steps
-    if <double>cnp.PyArray_SIZE(out) * (stream.input_size + stream.output_size) * core.sizes.layers < GIL_FREE_WORK:
-        core.run(source, count, target)
+    cdef double work = <double>cnp.PyArray_SIZE(out) * (stream.input_size + stream.output_size) * core.sizes.layers
+    if work < GIL_FREE_WORK:
+        core.run_part(source, count, target, count)
         return out
-    # One sequence runs in pieces, so that Ctrl-C is heard between them.
-    cdef Py_ssize_t first = 0, piece = PIECE if core.sizes.batch == 1 else count
+    cdef Py_ssize_t first = 0, piece = 1 + <Py_ssize_t>min(<double>count * PIECE_WORK / work, 1e6)
     while first < count:
         with nogil:
-            core.run(
+            core.run_part(
                 source + first * core.sizes.inputs * core.sizes.item_bytes,
                 min(piece, count - first),
                 target + first * core.sizes.h_width * core.sizes.item_bytes,
+                count,
             )
         first += piece
         PyErr_CheckSignals()

@@ -115,7 +115,7 @@ PYBIND11_MODULE(_pyrnn_core, module) {
   module.def("distinct", distinct_ids);
   module.def("orthonormalize", [](py::handle array) {
     const auto rows = matrix<double>(array, "rows");
-    without_gil([&] { pyrnn::orthonormalize(rows); });
+    interruptibly([&](pyrnn::Interrupt& interrupt) { pyrnn::orthonormalize(rows, interrupt); });
   });
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));

@@ -93,20 +93,6 @@ struct OutputSteps {
   Output<T> array;
 };
 
-/// Runs work(interrupt) without the GIL, and raises what a signal handler raised meanwhile.
-template <class Work>
-void interruptibly(const Work& work) {
-  Interrupt interrupt([] {
-    const py::gil_scoped_acquire gil;
-    return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-  });
-  try {
-    without_gil([&] { work(interrupt); });
-  } catch (const Interrupted&) {
-    throw py::error_already_set();
-  }
-}
-
 template <class T>
 std::shared_ptr<Pack<T>> make_pack(const Architecture& shape, const py::tuple& arrays, bool trainable) {
   std::vector<Parameters<const T>> parameters;
@@ -210,8 +196,8 @@ template <class T>
 struct TypedStream final : AnyStream {
   TypedStream(std::shared_ptr<const Pack<T>> pack, Index batch) : stream(std::move(pack), batch) {}
 
-  void run(const void* x, Index steps, void* y) noexcept override {
-    stream.run(static_cast<const T*>(x), steps, static_cast<T*>(y));
+  void run_part(const void* x, Index steps, void* y, Index length) noexcept override {
+    stream.run_part(static_cast<const T*>(x), steps, static_cast<T*>(y), length);
   }
   void* state(bool cell, Index layer, Index row) noexcept override {
     return (cell ? stream.c(layer) : stream.h(layer))[row];

@@ -11,9 +11,9 @@ Linear<T>::Linear(Matrix<const T> weight, const T* bias, bool trainable, Index t
     : inputs_(weight.columns), outputs_(weight.rows), precision_(precision) {
   if (precision != Precision::kFull && !std::is_same_v<T, float>)
     throw std::invalid_argument("narrow precisions take float32");
-  if (precision == Precision::kInt8 && (trainable || inputs_ > kMaxInt8Depth)) {
-    throw std::invalid_argument("int8 is for inference only, on at most " + std::to_string(kMaxInt8Depth) + " inputs");
-  }
+  if (precision == Precision::kInt8 && trainable) throw std::invalid_argument("int8 is for inference only");
+  if (precision == Precision::kInt8 && inputs_ > kMaxInt8Depth)
+    throw std::invalid_argument("int8 takes at most " + std::to_string(kMaxInt8Depth) + " inputs");
   transposed_ = Packed<T>::transposed(weight, precision, threads);
   if (trainable) plain_ = Packed<T>::plain(row_pointers(weight).data(), outputs_, {0, inputs_}, precision, threads);
   if (bias) {

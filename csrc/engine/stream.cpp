@@ -37,15 +37,15 @@ Stream<T>::Stream(std::shared_ptr<const Pack<T>> pack, Index batch)
       stepper_(*pack_, group_, 1) {}
 
 template <class T>
-void Stream<T>::run(const T* x, Index steps, T* y) {
+void Stream<T>::run_part(const T* x, Index steps, T* y, Index length) {
   const FlushDenormals flush;
   const Index layers = architecture().layers, inputs = architecture().inputs, width = architecture().h_width();
   // The scratch rows are a chunk of one sequence's steps, or else one step of a group of sequences.
-  const Index apart = batch_ == 1 ? 1 : steps;
+  const Index apart = batch_ == 1 ? 1 : length;
   for (Index first = 0; first < steps; first += chunk_) {
     const Index count = least(chunk_, steps - first);
     for (Index row = 0; row < batch_; row += group_) {
-      const Index at = row * steps + first;
+      const Index at = row * length + first;
       Rows<const T> from{x + at * inputs, apart * inputs};
       for (Index layer = 0; layer < layers; ++layer) {
         const Rows<T> to = layer + 1 == layers ? Rows<T>{y + at * width, apart * width} : between_.from(0);

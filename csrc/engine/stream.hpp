@@ -19,7 +19,9 @@ class Stream {
   /// x is (batch, inputs) and y is (batch, output width), both contiguous.
   void step(const T* x, T* y) { run(x, 1, y); }
   /// x is (batch, steps, inputs) and y is (batch, steps, output width), both contiguous.
-  void run(const T* x, Index steps, T* y);
+  void run(const T* x, Index steps, T* y) { run_part(x, steps, y, steps); }
+  /// The same for `steps` consecutive steps of arrays whose sequences are `length` steps long.
+  void run_part(const T* x, Index steps, T* y, Index length);
 
   /// A layer's live state, a row a sequence. `c` is absent but for an LSTM.
   Rows<T> h(Index layer) const { return h_.from((2 * layer + turn_) * batch_); }

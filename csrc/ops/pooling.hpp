@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
 #include "ops/rows.hpp"
 
@@ -22,8 +23,12 @@ void pool(Matrix<const T> x, std::span<const Range> sequences, Rows<T> y, Rows<T
       for (Index step = 1; step < rows.rows; ++step)
         k.running_max(y[i], steps[i], rows[step], width, static_cast<T>(step));
     } else {
-      for (Index step = 0; step < rows.rows; ++step) k.add(y[i], rows[step], width);  // in order, as a stream adds them
-      for (Index unit = 0; unit < width; ++unit) y[i][unit] /= static_cast<T>(rows.rows);
+      // In float64, or a long sequence's sum would stop growing; and in order, as a stream adds them.
+      std::vector<double> sums(static_cast<std::size_t>(width));
+      for (Index step = 0; step < rows.rows; ++step)
+        std::transform(sums.begin(), sums.end(), rows[step], sums.begin(), std::plus{});
+      std::ranges::transform(sums, y[i],
+                             [&](double sum) { return static_cast<T>(sum / static_cast<double>(rows.rows)); });
     }
   });
 }

@@ -11,7 +11,7 @@ from pyrnn import ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Ids
 from pyrnn.data.subwords import character_pairs, word_parts
-from pyrnn.data.tokenizers import check_tokenizer
+from pyrnn.data.tokenizers import check_tokenizer, is_in_word
 from pyrnn.data.tokens import RESERVED, UNKNOWN, Tokens, Vocabulary
 from pyrnn.native import Array
 
@@ -80,12 +80,23 @@ class Lexicon:
         """Refuses tokens that would all silently be unknown: numbers for text or the reverse, or unsplit texts."""
         if not tokens.types or not self.words.tokens or tokens.tokenizer:
             return
+        self.check_spacing(tokens)
         first, usual = tokens.types[0], self.words.tokens[0]
         unsplit = (self.tokenizer == "chars" and len(str(first)) > 1) or (
             self.tokenizer in ("words", "spaces") and " " in str(first)
         )
         if (unsplit or isinstance(first, str) != isinstance(usual, str)) and not self.words.ids_of(tokens.types).any():
             raise TypeError(f"{tokens.where(0)} is {first!r:.60}, but the model's tokens are like {usual!r}")
+
+    def check_spacing(self, tokens: Tokens) -> None:
+        """A model that writes words knows each with the space before it, so two cannot touch."""
+        if self.tokenizer != "spaced words":
+            return
+        opens, closes = (np.array([is_in_word(str(t)[end]) for t in tokens.types], bool) for end in np.s_[:1, -1:])
+        touching = np.flatnonzero(closes[tokens.ids[:-1]] & opens[tokens.ids[1:]]) + 1
+        if len(touching := np.setdiff1d(touching, tokens.ends)):
+            before, word = (tokens.types[place] for place in tokens.ids[touching[0] - 1 : touching[0] + 1])
+            raise ValueError(f"{word!r} follows {before!r} with no space; pass whole words, as in {f' {word}'!r}")
 
     def column(self, tokens: Tokens) -> TokenColumn:
         ids, own, parts = self._types_of(tokens)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -184,9 +186,15 @@ def _sequence(name: str, i: int, sample: Any) -> Samples:
     return plain(f"{name}[{i}]", sample)
 
 
-def _token_lists(name: str, samples: Samples) -> list[list[Any]]:
-    lists = [_sequence(name, i, sample) for i, sample in enumerate(samples)]
-    return [s if isinstance(s, list) else (s[:, 0] if s.shape[1:] == (1,) else s).tolist() for s in lists]
+def _token_lists(name: str, samples: Samples) -> list[Iterable[Any]]:
+    sequences = [_sequence(name, i, sample) for i, sample in enumerate(samples)]
+    return [s if isinstance(s, list) else chain.from_iterable(_in_blocks(s)) for s in sequences]
+
+
+def _in_blocks(array: Array, size: int = 1 << 16) -> Iterator[list[Any]]:
+    """As Python objects, all the tokens at once would take ten times the memory."""
+    for first in range(0, len(array), size):
+        yield (array[:, 0] if array.shape[1:] == (1,) else array)[first : first + size].tolist()
 
 
 def _numbers(name: str, i: int, sample: Any) -> Array:

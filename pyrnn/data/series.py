@@ -18,7 +18,7 @@ LANDMARK = 16  # steps, by which a series is recognised
 
 @dataclass
 class Series:
-    values: Array  # (T, features) in float64, evenly spaced, with NaN for a gap
+    values: Array  # the caller's own (T, features), evenly spaced, with NaN for a gap
     name: str  # of the argument, for messages
     flat: bool  # it came as (T,)
     columns: list[str] | None = None
@@ -32,8 +32,12 @@ class Series:
 
     def tail(self, window: int) -> Array:
         """Its end, from a window before its features' last values; led by gaps if it is shorter than that."""
-        steps = window + np.argmin(np.isnan(self.values[::-1]), axis=0).max()
-        return np.pad(self.values[-steps:], ((max(steps - len(self), 0), 0), (0, 0)), constant_values=np.nan)
+        reach = window
+        while reach < len(self) and np.isnan(self.values[-reach:]).all(axis=0).any():
+            reach *= 2
+        steps = window + np.argmin(np.isnan(self.values[-reach:][::-1]), axis=0).max()
+        end = self.values[-steps:].astype(float)
+        return np.pad(end, ((steps - len(end), 0), (0, 0)), constant_values=np.nan)
 
 
 @dataclass
@@ -49,7 +53,7 @@ class Memory:
         end = replace(
             series, values=series.tail(max(window, LANDMARK))[-max(len(series), window) :], name="the training series"
         )
-        return cls(end, series.values[:LANDMARK].copy(), len(series))
+        return cls(end, series.values[:LANDMARK].astype(float), len(series))
 
     def describe(self) -> dict[str, Any]:
         end, start = (np.ma.masked_invalid(values).tolist() for values in (self.end.values, self.start))
@@ -143,8 +147,8 @@ def _read_one(name: str, given: Any, columns: list[str] | None, known: Calendar 
         array, columns = np.asarray(read_vectors(name, plain(name, given)).arrays)[:, 0], None
     if array.ndim > 2 or not len(array):
         raise ValueError(f"{name} must have shape (time,) or (time, features), got {array.shape}")
-    values = np.asarray(array, float).reshape(len(array), -1)
-    if np.isinf(values).any():
+    values = array.reshape(len(array), -1)
+    if any(np.isinf(extreme.reduce(values, axis=None)) for extreme in (np.fmin, np.fmax)):  # without a copy
         row, feature = np.argwhere(np.isinf(values))[0]
         raise ValueError(f"{name}, step {row}, feature {feature} is infinite; mark a missing value with NaN")
     return Series(values, name, array.ndim == 1, columns, calendar)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from pyrnn import checks
 
@@ -19,6 +20,19 @@ SPLITTERS: dict[str, Callable[[str], Sequence[str]]] = {
     # For text that a model writes: a word keeps the space before it, so that joining gives the text back exactly.
     "spaced words": lambda text: _spaced_words(" " + text) if text else [],
 }
+
+
+def continued(piece: Any, started: bool) -> Any:
+    """A piece of a text in "spaced words". Only the text's first word gets a space that it did not have."""
+    if isinstance(piece, str):
+        return _spaced_words(piece) if started else SPLITTERS["spaced words"](piece)
+    if started or not len(piece) or not isinstance(piece[0], str):
+        return piece
+    return [" " + piece[0].removeprefix(" "), *piece[1:]]
+
+
+def is_in_word(character: str) -> bool:
+    return bool(re.fullmatch(rf"[^\s{_MARKS}]", character))
 
 
 def check_tokenizer(name: str | None) -> None:

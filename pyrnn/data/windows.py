@@ -1,60 +1,76 @@
-"""Windows onto series. The series are held once, and a window is cut only when its batch is taken."""
+"""Windows onto series. The series stay where they are, on disk too, and a window is cut when its batch is taken."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from pyrnn.data.values import Scaler
 from pyrnn.native import Array
 
+MOST_WINDOWS = 1 << 21  # each takes some tens of bytes in training, and neighbours share nearly all their values
+_BLOCK = 1 << 18  # values that are searched for gaps at a time
 
-@dataclass
+
 class Windows:
-    """Each feature of each series is a lane. A sample is a place in a lane, with its past and its future."""
+    """Each feature of each series is a lane. A sample is a place in a lane, with its past and its future.
 
-    values: Array  # the lanes end to end, each followed by `horizon` gaps
-    origins: Array  # where each sample's future starts
-    ages: Array  # how far through its lane each sample is, from 0 to 1
-    window: int
-    horizon: int
+    A place counts if it has a whole window before it, a value just before it, and some value within the horizon.
+    """
 
-    @classmethod
-    def over(cls, series: list[Array], window: int, horizon: int) -> Windows:
-        """Every place that has a whole window before it, a value just before it, and some value within the horizon."""
-        lanes, origins, ages, first = [], [], [], 0
-        for lane in (lane for values in series for lane in values.T):
-            lanes.append(padded := np.concatenate([lane, np.full(horizon, np.nan)]))
-            seen = np.concatenate([[0], np.cumsum(~np.isnan(padded))])
-            places = np.arange(window, len(lane))
-            places = places[(seen[places] > seen[places - 1]) & (seen[places + horizon] > seen[places])]
-            origins.append(first + places)
-            ages.append((places - window) / max(len(lane) - window, 1))
-            first += len(padded)
-        return cls(np.concatenate(lanes), np.concatenate(origins), np.concatenate(ages), window, horizon)
+    def __init__(self, series: list[Array], scaler: Scaler, window: int, horizon: int) -> None:
+        self.window, self.horizon = window, horizon
+        self._lanes = [lane for values in series for lane in values.T]
+        self._means, self._scales = (np.tile(each, len(series))[:, None] for each in (scaler.mean, scaler.scale))
+        self._lengths = np.array([len(lane) for lane in self._lanes])
+        # Places are numbered as if the lanes lay end to end, each followed by `horizon` gaps.
+        self._firsts = np.cumsum(self._lengths + horizon) - self._lengths - horizon
+        share = MOST_WINDOWS / max(sum(map(len, self._origins(series))), 1)
+        rng = np.random.default_rng(0)
+        kept = [found[rng.random(len(found)) < share] for found in self._origins(series)]
+        self.origins = np.sort(np.concatenate([np.arange(0), *kept]))  # where each sample's future starts
+        self._latest: tuple[Array | None, Array] = None, np.empty(0)
 
     def __len__(self) -> int:
         return len(self.origins)
 
-    @cached_property
-    def _view(self) -> Array:
-        return sliding_window_view(self.values, self.window + self.horizon)
-
     def cut(self, rows: Array) -> tuple[Array, Array]:
-        """The samples' pasts, with gaps bridged, and their futures."""
-        both = self._view[self.origins[rows] - self.window]
+        """The samples' scaled pasts, with gaps bridged, and their futures."""
+        latest_rows, both = self._latest  # a batch's pasts and futures are asked for in turn
+        if rows is not latest_rows:
+            (lanes, places), both = self._locate(rows), np.full((len(rows), self.window + self.horizon), np.nan)
+            for row, lane, place in zip(both, lanes.tolist(), places.tolist(), strict=True):
+                values = self._lanes[lane][place - self.window : place + self.horizon]
+                row[: len(values)] = values
+            both = (both - self._means[lanes]) / self._scales[lanes]
+            self._latest = rows, both
         return bridge_gaps(both[:, : self.window]), both[:, self.window :]
 
     def split_latest(self, share: float) -> tuple[Array, Array]:
         """The earlier rows, and the latest `share` of each lane. No earlier row's future reaches a later row's."""
-        late = self.ages >= 1 - share
+        lanes, places = self._locate(np.arange(len(self)))
+        late = (places - self.window) / (self._lengths[lanes] - self.window) >= 1 - share
         upcoming = np.append(self.origins[late], np.iinfo(np.int64).max)
         clear = upcoming[np.searchsorted(upcoming, self.origins)] - self.origins >= self.horizon
         if not clear.any() or not late.any():
             return np.arange(len(self)), np.arange(0)
         return np.flatnonzero(clear), np.flatnonzero(late)
+
+    def _locate(self, rows: Array) -> tuple[Array, Array]:
+        """Each row's lane, and its place there."""
+        lanes = np.searchsorted(self._firsts, self.origins[rows], side="right") - 1
+        return lanes, self.origins[rows] - self._firsts[lanes]
+
+    def _origins(self, series: list[Array]) -> Iterator[Array]:
+        for values, firsts in zip(series, self._firsts.reshape(len(series), -1), strict=True):
+            size = max(_BLOCK // len(firsts), self.horizon)
+            for start in range(self.window, len(values), size):
+                known = ~np.isnan(values[start - 1 : start + size + self.horizon])
+                seen, steps = np.cumsum(known, axis=0), np.arange(min(size, len(values) - start))
+                ahead = seen[np.minimum(steps + self.horizon, len(seen) - 1)] > seen[steps]
+                places, features = np.nonzero(known[steps] & ahead)
+                yield firsts[features] + start + places
 
 
 def bridge_gaps(pasts: Array) -> Array:
@@ -74,7 +90,7 @@ def find_season(series: list[Array]) -> int:
     """The lag, up to 400, of the first strong peak in the autocorrelation; 1 if there is none."""
     longest = min(400, min(map(len, series)) // 3)
     correlation, lanes = np.zeros(longest + 2), [lane[-20_000:] for values in series[:50] for lane in values.T[:50]]
-    for lane in lanes:
+    for lane in (np.asarray(lane, float) for lane in lanes):
         if longest > 2 and np.count_nonzero(known := ~np.isnan(lane)) > longest:
             steps = np.flatnonzero(known)
             rest = np.zeros(len(lane))

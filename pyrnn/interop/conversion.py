@@ -16,8 +16,6 @@ OUR_GATES = {"rnn": "h", "gru": "rzn", "lstm": "ifgo", "peephole": "ifo"}
 KERAS_GATES = OUR_GATES | {"gru": "zrn"}
 ONNX_GATES = KERAS_GATES | {"lstm": "iofg", "peephole": "iof"}
 
-SUFFIXES = ("", "_reverse")
-
 
 def reorder(array: Array, source: str, target: str) -> Array:
     """Restacks the gates along the first axis."""

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn.interop.conversion import KERAS_GATES, OUR_GATES, SUFFIXES, layer_from, refuse, reorder
+from pyrnn.interop.conversion import KERAS_GATES, OUR_GATES, layer_from, refuse, reorder
 from pyrnn.layers import Layer
+from pyrnn.layers.recurrent import SUFFIXES
 from pyrnn.native import Array
 
 _CELLS = {"SimpleRNNCell": "rnn", "GRUCell": "gru", "LSTMCell": "lstm"}

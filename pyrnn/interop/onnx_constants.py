@@ -15,9 +15,14 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 # Operators whose result holds only values of their first input.
 _MOVES = {"Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
 _MOVES |= {"Slice", "Split", "Gather", "Expand", "Tile"}
+_MEASURES = {"Shape", "Size"}
 # What exporters put between a stored tensor and the node that reads it.
 _FOLDED = _MOVES | {"Constant", "ConstantOfShape", "Concat", "Pad", "Shape", "DequantizeLinear"}
 _FOLDED |= {"Add", "Sub", "Mul", "Div", "Neg", "Sqrt", "ReduceL2"}
+
+
+def _value_sources(node: Any) -> list[str]:
+    return list(filter(None, node.input[:1] if node.op_type in _MOVES else node.input))
 
 
 class Scope:
@@ -34,9 +39,8 @@ class Scope:
         """Every node in order, each followed by those of its subgraphs."""
         for node in self.graph.node:
             yield node, self
-            for attribute in node.attribute:
-                for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                    yield from Scope(graph, self.opset, self.folder, self).nodes()
+            for inner in self._subgraphs(node):
+                yield from inner.nodes()
 
     def constant(self, name: str) -> Array | None:
         """The value of `name`, or None if it is known only at run time."""
@@ -49,16 +53,24 @@ class Scope:
                 scope._values.update(scope._fold(scope._makers[name]))
         return scope._values[name]
 
-    def holds_nonzero_constant(self, name: str) -> bool:
-        """Whether `name` holds stored values other than 0, even if its shape is known only at run time."""
+    def stored_values(self, name: str) -> Iterator[Array]:
+        """The values in `name` that the graph stores, even if its shape is known only at run time.
+
+        NaN stands for values that the graph computes from stored ones, but that cannot be evaluated here.
+        """
         scope = self._owner(name)
         value, node = scope.constant(name), scope._makers.get(name)
-        if value is not None or node is None:
-            return value is not None and bool(value.any())
-        if node.op_type == "ConstantOfShape":
-            return any(self._array(attribute.t).any() for attribute in node.attribute)
-        sources = node.input if node.op_type == "Concat" else node.input[:1] if node.op_type in _MOVES else []
-        return any(map(scope.holds_nonzero_constant, sources))
+        if value is not None:
+            yield value
+        elif node is None or node.op_type in _MEASURES:
+            return
+        elif node.op_type == "ConstantOfShape":
+            yield from (self._array(attribute.t) for attribute in node.attribute)
+        elif node.op_type in (*_MOVES, "Concat"):
+            for source in _value_sources(node):
+                yield from scope.stored_values(source)
+        elif not scope._follows_an_input(name):
+            yield np.array(np.nan)
 
     def declared_size(self, name: str, axis: int) -> int | None:
         """The size of an axis, if the graph fixes it."""
@@ -67,6 +79,27 @@ class Scope:
         graph = self._owner(name).graph
         shapes = [v.type.tensor_type.shape.dim for v in (*graph.input, *graph.value_info) if v.name == name]
         return next((shape[axis].dim_value or None for shape in shapes if axis < len(shape)), None)
+
+    def _follows_an_input(self, name: str) -> bool:
+        """Whether `name` depends on the values of an input, and not just on its shape."""
+        pending, seen = [(self, name)], set()
+        while pending:
+            scope, name = pending.pop()
+            scope = scope._owner(name)
+            if (scope, name) in seen or name in scope._stored:
+                continue
+            if name in scope._inputs:
+                return True
+            seen.add((scope, name))
+            if (node := scope._makers.get(name)) is not None and node.op_type not in _MEASURES:
+                pending += [(scope, source) for source in _value_sources(node)]
+                pending += [(inner, end.name) for inner in scope._subgraphs(node) for end in inner.graph.output]
+        return False
+
+    def _subgraphs(self, node: Any) -> Iterator[Scope]:
+        for attribute in node.attribute:
+            for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+                yield Scope(graph, self.opset, self.folder, self)
 
     def _owner(self, name: str) -> Scope:
         own = name in self._stored or name in self._makers or name in self._inputs

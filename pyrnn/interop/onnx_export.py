@@ -9,9 +9,10 @@ import numpy as np
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.tokens import RESERVED
 from pyrnn.data.values import Scaler
-from pyrnn.interop.conversion import ONNX_GATES, OUR_GATES, SUFFIXES, reorder
+from pyrnn.interop.conversion import ONNX_GATES, OUR_GATES, reorder
 from pyrnn.interop.onnx_graph import Graph
 from pyrnn.layers import GRU, LSTM, RNN, Layer
+from pyrnn.layers.recurrent import SUFFIXES
 from pyrnn.native import Array
 from pyrnn.network.base import Network
 from pyrnn.network.heads import Classes, Flags, Numbers
@@ -76,12 +77,14 @@ def _add_embedding(graph: Graph, lexicon: Lexicon, table: Array) -> tuple[str, d
     for part in lexicon.parts:
         parts.append({spelling: i for i, spelling in enumerate(part.tokens, first)})
         first += len(part.tokens)
-    return graph.op("ReduceSum", x, [2], keepdims=0) if parts else x, {
+    metadata = {
         "tokenizer": lexicon.tokenizer,
+        "columns": lexicon.columns,
         "vocabulary": [None] * RESERVED + lexicon.words.tokens,  # a list, because JSON's keys cannot be integers
         "subwords": lexicon.subwords,
         "subword_ids": parts,
     }
+    return (graph.op("ReduceSum", x, [2], keepdims=0) if parts else x), metadata
 
 
 def _add_layers(graph: Graph, layer: Layer, x: str) -> tuple[str, dict[str, list[str]]]:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from pyrnn import checks
-from pyrnn.interop.conversion import ONNX_GATES, OUR_GATES, SUFFIXES, layer_from, refuse, reorder
+from pyrnn.interop.conversion import ONNX_GATES, OUR_GATES, layer_from, refuse, reorder
 from pyrnn.interop.onnx_constants import STANDARD_DOMAINS, Scope
 from pyrnn.interop.optional import require
 from pyrnn.layers import Layer
+from pyrnn.layers.recurrent import SUFFIXES
 from pyrnn.native import Array
 
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
@@ -37,7 +38,8 @@ def from_onnx(path_or_model: Any, *, ignore_stored_inputs: bool = False) -> list
             refuse(what, [f"it belongs to the domain {node.domain!r}, not to standard ONNX"])
     if not layers:
         raise ValueError(
-            "the ONNX model has no RNN, GRU or LSTM node; its exporter may have unrolled them or used Loop"
+            "the ONNX model has no RNN, GRU or LSTM node; if its exporter unrolled them or used Loop, import the "
+            "original with from_torch or from_keras, or give torch.onnx.export dynamo=False"
         )
     return layers
 
@@ -50,6 +52,8 @@ def _open(source: Any) -> Scope:
             model = onnx.load_model_from_string(Path(source).read_bytes())
         except require("google.protobuf.message").DecodeError as error:
             raise ValueError(f"{source} is truncated, damaged or not an ONNX file: {error}") from None
+        if not model.HasField("graph"):
+            raise ValueError(f"{source} is empty or not an ONNX file")
     elif not isinstance(source, onnx.ModelProto):
         raise TypeError(f"from_onnx takes a path or an onnx.ModelProto, got {type(source).__name__}")
     if model.functions:
@@ -93,7 +97,7 @@ def _cell_options(operator: str, attributes: dict[str, Any], directions: int) ->
     alpha, beta = rest.pop("activation_alpha", []), rest.pop("activation_beta", [])  # read only by some activations
     if operator == "RNN":
         names = names[:directions]  # the standard's own default lists two for one direction
-        identity = names[0] == "affine" and alpha[:directions] == [1] * directions == [b + 1 for b in beta[:directions]]
+        identity = (names[0], alpha[:directions], beta[:directions]) == ("affine", [1] * directions, [0] * directions)
         if identity or names[0] in ("relu", "sigmoid"):
             options["activation"], usual = "identity" if identity else names[0], names[:1] * directions
     if operator == "GRU":
@@ -110,7 +114,7 @@ def _arrays(
     arrays, problems = {}, [f"it has no {role}" for role in "WR" if role not in inputs]
     for role in filter(inputs.__contains__, "WRBP"):
         if (array := scope.constant(inputs[role])) is None:
-            problems.append(f"its {role} ({inputs[role]!r}) is not stored in the graph, but given or computed in a run")
+            problems.append(f"its {role} ({inputs[role]!r}) is not stored in the graph, or depends on an input's shape")
         elif array.dtype.name not in ("float16", "bfloat16", "float32", "float64"):
             problems.append(f"its {role} holds {array.dtype}")
         else:
@@ -129,10 +133,12 @@ def _arrays(
 
 def _stored_inputs(inputs: dict[str, str], scope: Scope, time_axis: int) -> list[str]:
     """Stored states and lengths, unless they are what a layer assumes anyway: zeros, and all the steps."""
-    stored = [r for r in inputs if r.startswith("initial_") and scope.holds_nonzero_constant(inputs[r])]
-    lengths = scope.constant(inputs["sequence_lens"]) if "sequence_lens" in inputs else None
-    if lengths is not None and (lengths != scope.declared_size(inputs.get("X", ""), time_axis)).any():
-        stored.append("sequence_lens")
+    assumed = {"initial_h": 0, "initial_c": 0, "sequence_lens": scope.declared_size(inputs.get("X", ""), time_axis)}
+    stored = [
+        role
+        for role, usual in assumed.items()
+        if role in inputs and any(np.any(values != usual) for values in scope.stored_values(inputs[role]))
+    ]
     return [
         f"its {role} ({inputs[role]!r}) is stored in the graph, and a layer holds none (pass it at each call, and set "
         "ignore_stored_inputs=True)"

@@ -21,11 +21,12 @@ def from_torch(module: Any) -> Layer:
         parts = module.named_modules() if isinstance(module, torch.nn.Module) else ()
         inside = [name for name, part in parts if isinstance(part, tuple(known))]
         raise TypeError(
-            f"from_torch takes a torch.nn.RNN, GRU or LSTM, or one of their cells, got {type(module).__name__}"
+            f"from_torch takes a torch.nn.RNN, GRU or LSTM, or one of their cells, got {type(module)}"
             + (f"; pass one of its parts {inside}" if inside else "")
         )
     problems = []
-    if getattr(module.forward, "__func__", None) not in (kind.forward, drop_ins.LSTM.forward):
+    plain = kind.forward, getattr(drop_ins, kind.__name__, kind).forward
+    if getattr(module.forward, "__func__", None) not in plain:
         problems.append("it has a forward of its own")
     if module._forward_pre_hooks or module._forward_hooks:
         problems.append("it has forward hooks, such as pruning's or weight_norm's; remove them first")

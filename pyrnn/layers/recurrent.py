@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
@@ -18,6 +19,7 @@ from pyrnn.stream import Stream
 
 State = Array | tuple[Array, Array]
 LayerT = TypeVar("LayerT", bound="Layer")
+SUFFIXES = ("", "_reverse")  # of each direction's weights
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,10 +104,7 @@ class Layer(Weighted):
 
     def forward(self, x: Any, state: Any = None, lengths: Any = None) -> tuple[Any, State, Tape]:
         """Training: returns `(y, final state, tape)`, with dropout."""
-        if self.precision == "int8":
-            raise ValueError(
-                "int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')"
-            )
+        checks.trainable(self.precision)
         seed = self._rng.bit_generator.random_raw() if self.dropout or self.recurrent_dropout else 0
         return self._run(x, state, lengths, core.Dropout(self.dropout, self.recurrent_dropout, seed))
 
@@ -134,6 +133,11 @@ class Layer(Weighted):
     def stream(self, batch_size: int | None = None) -> Stream:
         """A stream over the weights as they are now, for one sequence or for `batch_size` that step together."""
         return Stream(self.pack(False), batch_size)
+
+    def _own_names(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A PyTorch cell's weights lack the layer's number."""
+        numbered = {f"{name}_l0": value for name, value in state.items()}
+        return numbered if numbered.keys() == self.weights.keys() else state
 
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, but for the seed."""
@@ -192,9 +196,11 @@ class Layer(Weighted):
 
     def _initial_weights(self, initializer: Initializer) -> dict[str, Array]:
         weights, hidden = {}, self.hidden_size
-        for layer in range(self.num_layers):
-            for suffix in ("", "_reverse")[: self.directions]:
-                for name, shape in self._architecture.parameter_shapes(layer).items():
+        layers = [self._architecture.parameter_shapes(layer) for layer in range(self.num_layers)]
+        initializer.expect(self.directions * sum(math.prod(shape) for shapes in layers for shape in shapes.values()))
+        for layer, shapes in enumerate(layers):
+            for suffix in SUFFIXES[: self.directions]:
+                for name, shape in shapes.items():
                     if name == "weight_hh":  # orthogonal, so that at first it neither shrinks nor grows a gradient
                         array = initializer.orthogonal(shape, shape[0] // hidden)
                     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from pyrnn.checks import real_array
 from pyrnn.native import Array
-from pyrnn.storage import PathLike
+from pyrnn.storage import PathLike, read_checked
 
 
 def read_weights(path: PathLike, prefix: str = "") -> dict[str, Array]:
@@ -38,7 +39,7 @@ def _safetensors(path: Path, prefix: str) -> dict[str, Array]:
     from safetensors import deserialize  # not its NumPy reader, which refuses a whole file for one bfloat16 tensor
 
     arrays = {}
-    for name, tensor in deserialize(path.read_bytes()):
+    for name, tensor in deserialize(read_checked(path, foreign=True)[0]):
         if not name.startswith(prefix):
             continue
         kind = tensor["dtype"]
@@ -58,7 +59,13 @@ def _json(path: Path, prefix: str) -> dict[str, Any]:
     content = json.loads(path.read_bytes())
     if not isinstance(content, dict):
         raise ValueError("it must hold an object that maps names to nested lists")
-    return {name: value for name, value in content.items() if name.startswith(prefix)}
+    return {name: value for name, value in _flattened(content, "") if name.startswith(prefix)}
+
+
+def _flattened(content: dict[str, Any], outer: str) -> Iterator[tuple[str, Any]]:
+    """The names of nested objects are joined with dots, as those of PyTorch's modules are."""
+    for name, value in content.items():
+        yield from _flattened(value, f"{outer}{name}.") if isinstance(value, dict) else [(outer + name, value)]
 
 
 _READERS = {".safetensors": _safetensors, ".npz": _npz, ".json": _json}

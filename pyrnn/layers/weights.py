@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn.checks import real_array
+from pyrnn.checks import real_array, room_for
 from pyrnn.layers.weight_files import read_weights
 from pyrnn.native import Array, core
 from pyrnn.storage import PathLike
@@ -23,6 +23,10 @@ class Initializer:
 
     def __init__(self, rng: np.random.Generator, dtype: np.dtype[Any]) -> None:
         self.rng, self.dtype = rng, dtype
+
+    def expect(self, count: int) -> None:
+        """Refuses at once a number of weights that cannot fit."""
+        room_for(count, self.dtype)
 
     def zeros(self, shape: Shape) -> Array:
         return np.zeros(shape, self.dtype)
@@ -50,10 +54,13 @@ class Blank(Initializer):
         super().__init__(np.random.default_rng(), dtype)
         self.budget = budget
 
-    def zeros(self, shape: Shape) -> Array:
-        self.budget -= math.prod(shape)
-        if self.budget < 0:
+    def expect(self, count: int) -> None:
+        if count > self.budget:
             raise ValueError("the sizes call for more weights than there are")
+
+    def zeros(self, shape: Shape) -> Array:
+        self.expect(math.prod(shape))
+        self.budget -= math.prod(shape)
         return super().zeros(shape)
 
     def uniform(self, shape: Shape, bound: float) -> Array:
@@ -95,11 +102,16 @@ class Weighted:
         """
         if isinstance(state, (str, os.PathLike)):
             state = read_weights(state)
+        if isinstance(state, Mapping):
+            state = self._own_names({name: _detached(value) for name, value in state.items()})
         arrays = matching_arrays(self.weights, state, "the state dict")
         for name, array in arrays.items():
             if not np.isfinite(array).all():
                 raise ValueError(f"the state dict's {name} holds values that are not finite in {array.dtype}")
         self.assign({name: array.copy() for name, array in arrays.items()})  # the source may be views of ourselves
+
+    def _own_names(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state
 
     def assign(self, arrays: Mapping[str, Array]) -> None:
         weights = self.weights
@@ -108,6 +120,11 @@ class Weighted:
                 weights[name][...] = array
         finally:
             self.weights_changed()
+
+
+def _detached(value: Any) -> Any:
+    """NumPy cannot read a PyTorch tensor that needs a gradient, is in bfloat16 or is on another device."""
+    return value.detach().cpu().double() if hasattr(value, "detach") else value
 
 
 def matching_arrays(weights: Mapping[str, Array], given: Any, what: str) -> dict[str, Array]:

@@ -36,9 +36,8 @@ def seen_steps(memories: list[Memory], series: list[Series]) -> list[int]:
     seen = []
     for i, s in enumerate(series):
         # Among many, only the likely ones are tried: the one in the same place, and one that starts alike.
-        likely = (
-            memories if len(memories) <= 8 else [*memories[i : i + 1], by_start.get(s.values[0].tobytes(), memories[0])]
-        )
+        alike = by_start.get(s.values[0].astype(float).tobytes(), memories[0])
+        likely = memories if len(memories) <= 8 else [*memories[i : i + 1], alike]
         seen.append(max(memory.seen_steps(s) for memory in likely))
     return seen
 
@@ -51,7 +50,8 @@ def rolling_errors(
     reach, width = max(head.window, season), series[0].values.shape[1]
     errors, below = np.zeros((len(METHODS), 2, width)), np.zeros(len(head.quantiles))
     moments, made = np.zeros((3, width)), 0
-    center = np.nan_to_num(bridge_gaps(series[0].values.T)[:, -1])  # so that the squares below do not cancel
+    # Moments are taken about a value of the series, so that their squares do not cancel.
+    center = np.nan_to_num(bridge_gaps(series[0].values.T.astype(float))[:, -1])
     for s, start in zip(series, starts, strict=True):
         padded = np.concatenate([np.full((reach, width), np.nan), s.values])
         origins = np.arange(start, len(s) - head.steps + 1, stride)

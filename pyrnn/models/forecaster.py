@@ -157,7 +157,8 @@ class Forecaster(Model):
         if len(empty := np.flatnonzero(values.summary(gaps=True).count == 0)):
             raise ValueError(f"feature {columns[empty[0]] if columns else empty[0]} of the series has no values")
         scaler = Scaler.learn(values, targets=True)
-        spreads = np.ma.stack([np.ma.masked_invalid(array).std(axis=0) for array in arrays])
+        each = [values.subset(np.array([i])).summary(gaps=True) for i in range(len(series))]
+        spreads = np.ma.sqrt(np.ma.divide([s.squares for s in each], [s.count for s in each]))
         relative = bool((spreads.max(axis=0) > 4 * np.ma.masked_equal(spreads, 0).min(axis=0)).filled(False).any())
         if relative:  # sizes are measured from the true zero
             scaler.mean = [0.0] * scaler.width
@@ -174,8 +175,7 @@ class Forecaster(Model):
         return network
 
     def _encode(self, examples: SeriesSet, network: Any, purpose: str) -> Dataset:
-        scaled = [(s.values - network.inputs.mean) / network.inputs.scale for s in examples.series]
-        windows = Windows.over(scaled, network.head.window, network.head.steps)
+        windows = Windows([s.values for s in examples.series], network.inputs, network.head.window, network.head.steps)
         if not len(windows):
             raise ValueError(f"no value of the series follows a whole window of {network.head.window} steps")
         past = WindowColumn(windows, network.head, network.dtype, future=False)

@@ -57,6 +57,7 @@ class Generator(Supervised):
                 f"the training targets had from {shortest} to {longest} steps; say how many to write with length="
             )
         steps = longest if length is None else checks.integer("length", length, 0)
+        checks.room_for(len(column.lengths) * steps * head.size, np.dtype(float))
         written = self._write_values(column, np.full(len(column.lengths), steps))
         if isinstance(X, np.ndarray) and X.ndim > 1:
             return head.restore(written.values).reshape(len(X), steps, *head.scaler.shape)

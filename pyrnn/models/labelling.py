@@ -53,7 +53,7 @@ class Labeller(Supervised):
     def stream(self, batch_size: int | None = None) -> ModelStream:
         """Predicts as the input arrives, with the weights as they are now. The model must not be bidirectional."""
         network = self._fitted.frozen()
-        return ModelStream(network, lambda X: self._read_inputs(X, network.options, network), batch_size)
+        return ModelStream(network, lambda X, _: self._read_inputs(X, network.options, network), batch_size)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy (of all labels at once, if several), or R² for a regression. Missing targets are left out."""

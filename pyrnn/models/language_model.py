@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pyrnn import checks, ranks, storage
 from pyrnn.data.batches import Batch, Dataset, Ids
+from pyrnn.data.containers import plain
 from pyrnn.data.lexicon import Lexicon, TokenColumn
 from pyrnn.data.reading import read_tokens
-from pyrnn.data.tokenizers import join
+from pyrnn.data.tokenizers import continued, join
 from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens
 from pyrnn.layers.forms import split
 from pyrnn.models.model import Callbacks, Model
@@ -104,7 +106,7 @@ class LanguageModel(Model):
     def stream(self, batch_size: int | None = None) -> ModelStream:
         """Predicts the next token as each arrives, with the weights as they are now."""
         network = self._fitted.frozen()
-        return ModelStream(network, lambda X: read_tokens("X", X, network.head.tokenizer, written=True), batch_size)
+        return ModelStream(network, partial(_read_pieces, network.inputs), batch_size)
 
     @property
     def classes_(self) -> list[Any]:
@@ -191,6 +193,16 @@ class LanguageModel(Model):
             lengths = _lanes(lengths, network.options.batch_size)
         inputs = _input_column(previous, lengths, network)
         return Dataset(inputs.for_training(0.0) if purpose == "training" else inputs, Ids(targets, lengths))
+
+
+def _read_pieces(lexicon: Lexicon, pieces: Any, started: Array) -> Tokens:
+    """The next piece of each of a stream's texts."""
+    pieces = plain("X", pieces)
+    if lexicon.tokenizer == "spaced words" and len(pieces) == len(started):
+        pieces = list(map(continued, pieces, started))
+    tokens = read_tokens("X", pieces, lexicon.tokenizer)
+    lexicon.check_same_kind(tokens.complete("token"))
+    return tokens
 
 
 def _input_column(ids: Array, lengths: Array, network: Network) -> TokenColumn:

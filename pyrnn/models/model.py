@@ -120,6 +120,7 @@ class Model(Estimator):
             started, options = time.monotonic(), self._training_options()
             listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
             ranks.same("the options", vars(options) | {"verbose": None, "random_state": None})
+            ranks.same("whether to pass validation_data and checkpoint", (validation_data is None, path is None))
             checkpoint = None if path is None else Checkpoint(path)
             seeds = (
                 options.random_state,
@@ -135,8 +136,10 @@ class Model(Estimator):
                     training.network,
                     [training.data, training.validation],
                 )
-            self._adopt(training.network, History())  # only now, so that a refused fit leaves the model as it was
-            training.train(type(self).__name__, self.history_, listeners, started, checkpoint)
+            training.start(History(), started, checkpoint)
+            # Only now, so that a refused fit leaves the model as it was.
+            self._adopt(training.network, training.history)
+            training.train(type(self).__name__, listeners)
         return self
 
     def _prepare(
@@ -161,10 +164,7 @@ class Model(Estimator):
 
     def _training_options(self, **overrides: Any) -> Options:
         options = checked_options(self.get_params() | overrides)
-        if options.precision == "int8":
-            raise ValueError(
-                "int8 is for inference only; train in float32 or bfloat16, then call with_precision('int8')"
-            )
+        checks.trainable(options.precision)
         return options
 
     def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
@@ -185,7 +185,8 @@ class Model(Estimator):
         seed = int(rng.integers(2**63)) + self.history_.epochs
         training = Training(network, options, self._recipe, self._continuing[1], training_set, None, seed)
         self._remember(examples, network)
-        training.train(type(self).__name__, self.history_, [], started)
+        training.start(self.history_, started)
+        training.train(type(self).__name__, [])
         return self
 
     def _loss_and_gradients(self, data: tuple[Any, ...]) -> tuple[float, dict[str, Array]]:

@@ -36,7 +36,7 @@ class Supervised(Model):
         X: Any,
         y: Any,
         *,
-        validation_data: tuple[Any, Any] | None = None,
+        validation_data: tuple[Any, ...] | None = None,
         sample_weight: Any = None,
         callbacks: Callbacks = (),
         checkpoint: storage.PathLike | None = None,
@@ -48,17 +48,9 @@ class Supervised(Model):
         may return True to stop. A run saves itself to `checkpoint` as it goes, and resumes from it. With an mpi4py
         `comm`, each rank passes its own shard of the data.
         """
-        if validation_data is not None and not (
-            isinstance(validation_data, (tuple, list)) and len(validation_data) == 2
-        ):
-            raise TypeError("validation_data must be a pair (X, y)")
-        return self._fit(
-            (X, y, sample_weight),
-            None if validation_data is None else (*validation_data, None),
-            callbacks,
-            checkpoint,
-            comm,
-        )
+        if validation_data is not None:  # `_read` checks it, where an error reaches all ranks
+            validation_data = (*validation_data, None) if isinstance(validation_data, (tuple, list)) else ()
+        return self._fit((X, y, sample_weight), validation_data, callbacks, checkpoint, comm)
 
     def partial_fit(
         self: SupervisedT, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
@@ -95,6 +87,8 @@ class Supervised(Model):
         raise NotImplementedError
 
     def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Examples:
+        if len(data) != 3:
+            raise TypeError("it must be a pair (X, y)")
         X, y, sample_weight = data
         check_same_order(X=X, y=y, sample_weight=sample_weight)
         examples = self._read_pairs(X, y, options, network)

@@ -105,7 +105,7 @@ class Classes(Labelled):
         head = cls(
             sorted_labels(ranks.total("the classes", targets.types if labels is None else labels)),
             None,
-            targets.tokenizer,
+            ranks.same("how to split the labels (pass lists)", targets.tokenizer),
         )
         if class_weight == "balanced":
             ids = head.column(targets).ids

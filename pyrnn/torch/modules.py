@@ -6,7 +6,7 @@ import warnings
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.autograd import forward_ad
 from torch.nn.utils.rnn import PackedSequence
 
@@ -18,6 +18,8 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 class _OnCore(nn.RNNBase):
     def forward(self, input: Any, hx: Any = None) -> Any:
+        if isinstance(input, fx.Proxy):
+            return self._as_graph_node(input, hx)
         if not (self._repays_packing(input) and _eager() and self._fits_core(input, hx)):
             return super().forward(input, hx)
         if isinstance(input, PackedSequence):
@@ -31,9 +33,18 @@ class _OnCore(nn.RNNBase):
 
     def __prepare_scriptable__(self) -> nn.RNNBase:
         """TorchScript cannot call the core, so it gets the original class around the same parameters."""
-        original = object.__new__(next(kind for kind in _REPLACEMENTS if isinstance(self, kind)))
+        kind = next((theirs for theirs, ours in _REPLACEMENTS.items() if type(self) is ours), None)
+        if kind is None:
+            raise TypeError(f"TorchScript would lose what the subclass {type(self).__name__} adds; use torch.jit.trace")
+        original = object.__new__(kind)
         vars(original).update(vars(self))
         return original
+
+    def _as_graph_node(self, input: Any, hx: Any) -> Any:
+        """torch.fx keeps torch.nn's own modules whole, and traces into all others."""
+        if type(self) not in _REPLACEMENTS.values() or self._forward_hooks or self._forward_pre_hooks:
+            raise TypeError("torch.fx would run this module's subclass or hooks twice; trace first, then accelerate")
+        return input.tracer.create_proxy("call_module", input.tracer.path_of_module(self), (input, hx), {})
 
     def _repays_packing(self, input: Any) -> bool:
         """Whether the call has enough steps to make up for packing the weights. benchmarks.accelerate checks this."""
@@ -126,6 +137,8 @@ def accelerate(module: ModuleT) -> ModuleT:
                 "pyrnn.torch's class instead, or call accelerate before adding a parametrization",
                 stacklevel=2,
             )
+    if not any(isinstance(part, nn.RNNBase) for part in module.modules()):
+        warnings.warn("nothing to accelerate: the module holds no RNN, GRU or LSTM, or is scripted", stacklevel=2)
     return module
 
 

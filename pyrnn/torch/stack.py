@@ -28,10 +28,13 @@ class Stack(NamedTuple):
     bias: bool
     proj_size: int
 
-    def __call__(self, layout: Layout, *tensors: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    def __call__(self, layout: Layout, x: Tensor, *rest: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """Returns y and the final h and c."""
+        tensors = x, *rest
         if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
-            return _Recorded.apply(self, layout, *tensors)
+            # PyTorch keeps a copy of batch-first input, so scripts may go on to change it in place: x += rnn(x)[0].
+            copied = isinstance(layout, Padded) and layout.batch_first
+            return _Recorded.apply(self, layout, x.clone() if copied else x, *rest)
         return self.on_core(layout, tensors, record=False)[:3]
 
     def on_core(self, layout: Layout, tensors: Any, record: bool) -> tuple[Tensor, Tensor, Tensor | None, core.Tape]:

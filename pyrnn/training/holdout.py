@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyrnn.data.batches import Ids
+from pyrnn.data.batches import Batch, Ids
 from pyrnn.native import Array
 
 
@@ -17,7 +17,9 @@ def hold_out(count: int, share: float, labels: Ids | None, rng: np.random.Genera
     aside = np.zeros(count, bool)
     aside[order[((np.arange(wanted) + rng.random()) * count / max(wanted, 1)).astype(int)]] = True
     if labels is not None:
-        owners = np.repeat(np.arange(count), labels.lengths)
-        found, first = np.unique(labels.ids, return_index=True)
-        aside[owners[first[~np.isin(found, labels.ids[~aside[owners]])]]] = False
+        rows = np.flatnonzero(aside)
+        ids, lengths = labels.take(Batch(rows))
+        found, first, counts = np.unique(ids, return_index=True, return_counts=True)
+        nowhere_else = counts == np.bincount(labels.ids)[found]
+        aside[np.repeat(rows, lengths)[first[nowhere_else]]] = False
     return np.flatnonzero(~aside), np.flatnonzero(aside)

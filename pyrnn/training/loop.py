@@ -36,6 +36,8 @@ class Position:
     best_loss: float = math.inf  # on the validation data
     best_epoch: int = 0
     joined: bool = False  # the samples that calibration withheld are back in
+    record: dict[str, float] = field(default_factory=dict)  # of the last finished epoch
+    stopped: bool = False  # by a callback
 
 
 class Training:
@@ -66,14 +68,7 @@ class Training:
         if self.calibration and validation is None:
             self.rows, self.withheld = self.calibration.withhold(data, self._generator(1))
 
-    def train(
-        self,
-        name: str,
-        history: History,
-        callbacks: Sequence[Callback],
-        started: float,
-        checkpoint: Checkpoint | None = None,
-    ) -> None:
+    def start(self, history: History, started: float, checkpoint: Checkpoint | None = None) -> None:
         """`started` is when `max_time` began to run, by time.monotonic."""
         self.history, self.checkpoint, self.began = history, checkpoint, time.monotonic()
         self.seconds = max((self.options.max_time or math.inf) - (self.began - started), 1e-9)
@@ -81,20 +76,29 @@ class Training:
             self._resume(checkpoint.saved[0]["run"], checkpoint.saved[1])
         else:
             self._save(force=True)  # so that a path that cannot be written shows at once
+
+    def train(self, name: str, callbacks: Sequence[Callback]) -> None:
+        at = self.at
+        at.stopped = at.stopped and self._asked_to_stop(callbacks)
         with show_progress(self.options.verbose and ranks.own() == 0, name, self.epochs) as progress:
-            while self.at.batch or not self._exhausted():
-                by_its_end = self._done(self.at.epoch) * (1 + 1 / max(self.at.epoch, 1))
-                if by_its_end > JOIN_AT + 1e-9 and not self.at.batch:
+            while at.batch or not (at.stopped or self._exhausted()):
+                by_its_end = self._done(at.epoch) * (1 + 1 / max(at.epoch, 1))
+                if by_its_end > JOIN_AT + 1e-9 and not at.batch:
                     self._join_withheld()
                 self._train_epoch(progress)
-                record = self._end_epoch()
-                progress.end_epoch(record)
-                with ranks.spanning(None):  # what a callback does is its own rank's business
-                    wishes = [bool(callback(dict(record))) for callback in callbacks]
-                if any(ranks.total("stopping", wishes)):
-                    self._save(force=True)
-                    break
+                self._end_epoch()
+                progress.end_epoch(self._latest_record())
+                at.stopped = self._asked_to_stop(callbacks)
+                self._save(force=at.stopped or at.epoch == self.epochs)
         self._finish()
+
+    def _asked_to_stop(self, callbacks: Sequence[Callback]) -> bool:
+        with ranks.spanning(None):  # what a callback does is its own rank's business
+            wishes = [bool(callback(self._latest_record())) for callback in callbacks]
+        return any(ranks.total("stopping", wishes))
+
+    def _latest_record(self) -> dict[str, float]:
+        return {"epoch": self.history.epochs, **self.at.record}
 
     def _generator(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed + ranks.own(), *purpose])
@@ -129,17 +133,15 @@ class Training:
             if at.batch < len(batches):
                 self._save()
 
-    def _end_epoch(self) -> dict[str, float]:
+    def _end_epoch(self) -> None:
         at = self.at
-        record = at.totals.means() | {"learning_rate": self.optimizer.learning_rate}
+        record = at.record = at.totals.means() | {"learning_rate": self.optimizer.learning_rate}
         at.epoch, at.batch, at.totals = at.epoch + 1, 0, Totals()
         if self.validation is not None:
             record["validation_loss"] = loss = self.network.mean_loss(self.validation)
             if loss < at.best_loss:
                 at.best_loss, at.best_epoch, self.best = loss, at.epoch, self.network.state_dict()
         self.history.record(record)
-        self._save(force=at.epoch == self.epochs)
-        return {"epoch": self.history.epochs, **record}
 
     def _exhausted(self) -> bool:
         patience = max(3, self.epochs // 5)

@@ -177,7 +177,8 @@ TEST_CASE("orthonormalized rows are orthonormal") {
   Random random;
   for (const Index rows : kWidths) {
     Table m(rows, 70, random);
-    orthonormalize(m.matrix());
+    Interrupt never;
+    orthonormalize(m.matrix(), never);
     Values products, identity;
     for (Index i = 0; i < rows * rows; ++i) {
       products.push_back(dot(m[i / rows], m[i % rows], m.columns));
