@@ -25,9 +25,13 @@ struct Units {
 
 template <class T>
 struct Forward : Units<T, ForwardStep<T>> {
-  const T* input_row;
+  const T *input_row, *later_input_row;
 
-  PYRNN_INLINE Vec<T> input(int gate) const { return load(input_row + gate * this->step.width + this->unit); }
+  PYRNN_INLINE Vec<T> input(int gate) const {
+    const Index at = gate * this->step.width + this->unit;
+    __builtin_prefetch(later_input_row + at);
+    return load(input_row + at);
+  }
   PYRNN_INLINE Vec<T> product(int gate) const { return this->read(this->step.product, gate * this->step.width); }
   PYRNN_INLINE Vec<T> gate(int gate) const { return input(gate) + product(gate); }
   PYRNN_INLINE void set_c(Vec<T> v) const { this->write(this->step.c, v); }
@@ -56,24 +60,29 @@ void forward_step(const ForwardStep<T>& arguments) {
   constexpr Index kVectorsTogether = 32;  // few enough that the gates are still in L1
   const ForwardStep<T> step = arguments;  // a copy that no store can alias
   const Index together = most(1, kVectorsTogether * kLanes<T> / step.units.size());
+  // A token's input and a sequence's y may lie anywhere, so the core cannot guess which to fetch next.
+  const auto later = [&](Index row) { return least(row + 2, step.rows - 1); };
   for (Index first = 0; first < step.rows; first += together) {
     const Index last = least(step.rows, first + together);
     if constexpr (requires(Forward<T> at) { Cell::gates(at); }) {
       for (Index row = first; row < last; ++row) {
-        const T* input = step.input[row];
+        const T *input = step.input[row], *later_input = step.input[later(row)];
         for (Index unit = step.units.begin; unit < step.units.end; unit += kLanes<T>) {
-          Cell::gates(Forward<T>{{step, row, unit, kLanes<T>}, input});
+          Cell::gates(Forward<T>{{step, row, unit, kLanes<T>}, input, later_input});
         }
       }
     }
     for (Index row = first; row < last; ++row) {
-      const T* input = step.input[row];
-      T* y = step.y ? step.y[row] : nullptr;
+      const T *input = step.input[row], *later_input = step.input[later(row)];
+      T *y = step.y ? step.y[row] : nullptr, *later_y = step.y ? step.y[later(row)] : nullptr;
       each_vector<T>(step.units, [&](Index unit, Index count) PYRNN_LAMBDA {
-        const Forward<T> at{{step, row, unit, count}, input};
+        const Forward<T> at{{step, row, unit, count}, input, later_input};
         const Vec<T> out = Cell::forward(at);
         at.write(step.out, out);
-        if (y) store(y + unit, out, count);
+        if (y) {
+          __builtin_prefetch(later_y + unit, 1);
+          store(y + unit, out, count);
+        }
         if (step.masked_out) at.write(step.masked_out, out * at.read(step.mask));
       });
     }
