@@ -7,6 +7,8 @@
 namespace pyrnn {
 namespace {
 
+constexpr Index kChunkRows = 128;  // the input weights are read once a chunk, and the chunk should stay in L2
+
 template <class T>
 class TimeLoop {
  public:
@@ -18,7 +20,7 @@ class TimeLoop {
         keep_(keep),
         keep_h_(keep && !sweep.pack.recipe.recalls_h),
         backwards_(sweep.backwards()),
-        capacity_(chunk_rows(band)),
+        capacity_(chunk_rows(band, kChunkRows)),
         projected_(capacity_, sweep.projected ? 0 : input_weights_.outputs()),
         inputs_(capacity_),
         outputs_(band.size()),

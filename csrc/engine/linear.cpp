@@ -40,9 +40,8 @@ template <class T>
 void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, T* d_bias, bool accumulate,
                      Index threads, Precision precision) {
   if (!narrow_kernels(precision)) precision = Precision::kFull;  // x is not a weight, so it need not be rounded
-  constexpr Index kDepth = 128;  // rows of dy at a time: a panel of x and the lines of dy beside it fit in L1
   const Kernels<T>& k = kernels<T>();
-  const Index chunks = most(1, ceil_div(dy.rows, kDepth));
+  const Index chunks = most(1, ceil_div(dy.rows, gradient_depth(d_weight.rows * d_weight.columns)));
   spread<T>(threads, d_weight.rows, d_weight.columns, d_weight.columns > d_weight.rows, [&](const Block& block) {
     const Rows<T> sums = d_weight.from(block.rows.begin, block.columns.begin);
     T* const bias_sums = d_bias && block.columns.begin == 0 ? d_bias + block.rows.begin : nullptr;

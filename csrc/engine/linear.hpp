@@ -38,6 +38,10 @@ class Linear {
   Grid<T> bias_;
 };
 
+/// How many rows of dy to add to the gradient of so many weights at a time. Few keep the operands in L1, but a
+/// gradient that is too large for L2 should be visited less often.
+constexpr Index gradient_depth(Index weights) { return weights < Index{1} << 18 ? 128 : 512; }
+
 /// dW = dy^T x and db = the sum of dy's rows; added to what is there if `accumulate`. `x` has a pointer a row.
 template <class T>
 void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, T* d_bias, bool accumulate,

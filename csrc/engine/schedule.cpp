@@ -71,10 +71,6 @@ Schedule make_schedule(const Architecture& a, std::span<const Index> lengths, In
   return schedule;
 }
 
-Index chunk_rows(const Band& band) {
-  constexpr Index kRows = 128;  // the weights are read once a chunk, and the chunk should stay in L2
-  static_assert(kRows >= kBandRows, "a chunk holds at least one step");
-  return least(band.rows, kRows);
-}
+Index chunk_rows(const Band& band, Index wanted) { return least(band.rows, most(wanted, kBandRows)); }
 
 }  // namespace pyrnn

@@ -43,7 +43,7 @@ struct Schedule {
 Schedule make_schedule(const Architecture& architecture, std::span<const Index> lengths, Index element_bytes,
                        bool training);
 
-/// Rows of a band whose input products, or weight gradients, are computed together.
-Index chunk_rows(const Band& band);
+/// Rows of a band whose input products, or weight gradients, are computed together: `wanted`, or at least a step.
+Index chunk_rows(const Band& band, Index wanted);
 
 }  // namespace pyrnn

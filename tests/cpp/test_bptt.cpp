@@ -106,7 +106,7 @@ TEST_CASE("gradients over several bands of sequences") {
 TEST_CASE("gradients over several chunks of steps") {
   Setting setting{.hidden = 3, .layers = 1, .lengths = {140, 0, 75, 61}, .dropout = {.recurrent = 0.2}};
   const Band band = make_schedule(variants(5, 3).front().shape, setting.lengths, 8, true).shares.at(0).at(0);
-  REQUIRE_LT(2 * chunk_rows(band), band.rows);
+  REQUIRE_LT(2 * chunk_rows(band, gradient_depth(1)), band.rows);
   check_cells(setting);
   setting.table_rows = 4;
   check_cells(setting);

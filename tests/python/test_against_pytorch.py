@@ -12,10 +12,12 @@ from pyrnn.native import core
 SIZES = [1, 2, 3, 7, 8, 9, 15, 16, 17, 20, 31, 33, 40, 63, 65, 100, 129]
 
 
-def compare_one_case(seed):
+def compare_one_case(seed, large=False):
     rng = np.random.default_rng(seed)
     inputs, hidden = (int(rng.choice(SIZES)) for _ in range(2))
     batch, time = int(rng.choice([1, 2, 3, 5, 6, 7, 13, 37, 101])), int(rng.integers(1, 30))
+    if large:  # weights beyond L2 take their gradients in deeper chunks
+        inputs, hidden, batch, time = 530, 515, 45, 60
     name = ["RNN", "GRU", "LSTM"][seed % 3]
     options = {
         "num_layers": int(rng.integers(1, 4)),
@@ -50,6 +52,11 @@ def compare_one_case(seed):
 @pytest.mark.parametrize("isa", core.supported_instruction_sets())
 def test_outputs_and_gradients(isa):
     assert run_python(__file__, PYRNN_ISA=isa).strip() == isa
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_large_layers(seed):
+    compare_one_case(seed, large=True)
 
 
 @pytest.mark.parametrize(
