@@ -1,4 +1,4 @@
-"""Measures pyrnn's speed and memory, and prints Markdown tables. Needs Linux, an idle machine and pyrnn[benchmark]."""
+"""Measures speed and memory, and prints Markdown tables. Needs Linux, an idle machine and the benchmark extra."""
 
 import json
 import os

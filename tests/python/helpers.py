@@ -1,6 +1,7 @@
 """What several test files share."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -77,6 +78,14 @@ def finite_differences(loss, array, step=1e-6):
         gradient[index] = (above - loss()) / (2 * step)
         array[index] = value
     return gradient
+
+
+def allow_memory(more):
+    """Limits this process, on Linux, to so many more bytes. Mapped files do not count."""
+    import resource
+
+    limit = int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 + more
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 
 
 def run_python(*arguments, timeout=300, **environment):

@@ -186,3 +186,16 @@ def test_no_pickle_is_loaded(tmp_path):
     for name in "w.pt", "w.npz":
         with pytest.raises(ValueError, match="pickle"):
             pyrnn.read_weights(tmp_path / name)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_cells_live_parameters_load_into_a_layer(dtype):
+    cell, layer = nn.GRUCell(4, 5).to(dtype), pyrnn.GRU(4, 5)
+    layer.load_state_dict(dict(cell.named_parameters()))
+    assert_same(layer.state_dict(), pyrnn.from_torch(cell).state_dict())
+
+
+def test_nested_json_is_named_as_modules_are(tmp_path):
+    weights = random_layer("gru").state_dict()
+    (tmp_path / "w.json").write_text(json.dumps({"net": {"rnn": {name: w.tolist() for name, w in weights.items()}}}))
+    assert_same(pyrnn.read_weights(tmp_path / "w.json", prefix="net.rnn."), weights)

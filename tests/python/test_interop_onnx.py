@@ -181,10 +181,20 @@ def test_stored_states_and_lengths_are_refused_unless_ignored():
     assert pyrnn.from_onnx(model, ignore_stored_inputs=True)[0].hidden_size == 5
 
 
+def test_a_state_computed_from_stored_values_is_refused_but_one_from_an_input_is_not():
+    nodes = [helper.make_node("Tanh", ["source"], ["initial_h"]), node_of("GRU", [*"WRB", "initial_h"])]
+    source = {"source": noise(1, 3, 5)}
+    with pytest.raises(ValueError, match="initial_h"):
+        pyrnn.from_onnx(model_of(nodes, weights_of("GRU") | source))
+    assert len(pyrnn.from_onnx(model_of(nodes, weights_of("GRU"), source))) == 1
+
+
 def test_what_holds_no_layer_is_refused(tmp_path):
+    (tmp_path / "empty.onnx").touch()
     (tmp_path / "text.onnx").write_text("not a model")
     for source, problem in [
         (tmp_path / "text.onnx", "not an ONNX file"),
+        (tmp_path / "empty.onnx", "is empty"),
         (model_of([]), "no RNN, GRU or LSTM node"),
         (model_of([node_of("GRU", "WR")], weights_of("GRU", roles="R")), "W .* is not stored"),
         (3, "takes a path"),

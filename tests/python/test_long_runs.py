@@ -78,10 +78,9 @@ except KeyboardInterrupt:
 def test_a_memory_map_may_exceed_memory_and_too_large_a_size_raises(tmp_path):
     np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "f4", (3000, 50, 500)).flush()  # 300 MB, sparse on disk
     script = f"""
-import re, resource, numpy as np, pyrnn
+import helpers, numpy as np, pyrnn
 X = np.load({str(tmp_path / "x.npy")!r}, mmap_mode="r")
-limit = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 + 100_000_000
-resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))  # counts all memory but mapped files
+helpers.allow_memory(100_000_000)
 model = pyrnn.ManyToOne(hidden_size=2, epochs=1, validation_fraction=0.1).fit(X, np.arange(3000) % 2)
 print(len(model.predict(X)))
 endless = np.broadcast_to(np.float32(0), (10**6, 10**9, 1))
@@ -92,3 +91,38 @@ for call in (lambda: pyrnn.LSTM(5, 60_000), lambda: pyrnn.GRU(1, 64)(endless)):
         print("refused")
 """
     assert run_python("-c", script, PYRNN_NUM_THREADS="2").split() == ["3000", "refused", "refused"]
+
+
+def test_a_stopped_run_stays_stopped_while_its_callback_says_so(tmp_path):
+    (model, X, y), path = fitted("one-numbers", epochs=5), tmp_path / "run"
+    whole, stop = model.state_dict(), [lambda _, record: record["epoch"] == 2]
+    stopped = model.fit(X, y, callbacks=stop, checkpoint=path).state_dict()
+    assert_same(model.fit(X, y, callbacks=stop, checkpoint=path).state_dict(), stopped)
+    assert_same(model.fit(X, y, checkpoint=path).state_dict(), whole)
+
+
+def test_a_checkpoint_that_cannot_be_written_leaves_the_model_as_it_was(tmp_path):
+    model, X, y = fitted("one-numbers")
+    before = model.state_dict(), dict(model.history_)
+    with pytest.raises(FileNotFoundError):
+        model.fit(X, y, checkpoint=tmp_path / "absent" / "run")
+    assert_same((model.state_dict(), dict(model.history_)), before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
+def test_a_forecaster_reads_a_memory_map_in_place(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "f4", (500_000, 100)).flush()  # 200 MB
+    script = f"""
+import helpers, numpy as np, pyrnn, pyrnn.data.windows
+pyrnn.data.windows.MOST_WINDOWS = 2000
+series = np.load({str(tmp_path / "x.npy")!r}, mmap_mode="r")
+helpers.allow_memory(150_000_000)
+print(pyrnn.Forecaster(horizon=2, window=8, hidden_size=2, epochs=1).fit(series).predict().shape)
+"""
+    assert run_python("-c", script, PYRNN_NUM_THREADS="2") == "(2, 100)\n"
+
+
+def test_an_output_that_cannot_fit_is_refused_before_it_is_written():
+    model, X, _ = fitted("vector-numbers")
+    with pytest.raises(MemoryError):
+        model.predict(np.tile(X, (1000, 1)), length=2**30)

@@ -85,6 +85,10 @@ def check_an_error_on_one_rank_ends_all(comm):
         model.fit(words(10, 0) if odd else X, y, comm=comm)
     with pytest.raises((ZeroDivisionError, RuntimeError), match="division by zero"):
         model.fit(X, y, comm=comm, callbacks=[lambda *_: 0 / (not odd)])
+    with pytest.raises(ValueError, match="whether to pass validation_data"):
+        model.fit(X, y, comm=comm, validation_data=(X, y) if odd else None)
+    with pytest.raises((TypeError, RuntimeError), match="a pair"):
+        model.fit(X, y, comm=comm, validation_data=(X,) if odd else (X, y))
     with pytest.raises(ValueError, match="disagree on the options"):
         model.set_params(epochs=1 + odd).fit(X, y, comm=comm)
     with pytest.raises(FloatingPointError):

@@ -1,5 +1,6 @@
 """Saved models: whole when they open, and refused clearly when they cannot."""
 
+import os
 import pickle
 import sys
 
@@ -99,3 +100,21 @@ def test_saving_keeps_a_files_permissions_and_links(saved):
     (link := saved.with_name("latest")).symlink_to(saved)
     fitted("one-label")[0].save(link)
     assert link.is_symlink() and saved.stat().st_mode & 0o777 == 0o600 and pyrnn.load(saved).task == "classification"
+
+
+def test_saving_removes_what_a_killed_save_left_long_ago(saved):
+    old, recent = (saved.with_name(f".pyrnn-{name}.partial") for name in ("old", "recent"))
+    old.touch()
+    recent.touch()
+    os.utime(old, (0, 0))
+    pyrnn.load(saved).save(saved)
+    assert set(saved.parent.iterdir()) == {saved, recent}
+
+
+def test_a_damaged_model_file_gives_no_weights_either(saved):
+    saved = saved.rename(saved.with_suffix(".safetensors"))
+    model, content = pyrnn.load(saved), saved.read_bytes()
+    model.load_state_dict(saved)
+    saved.write_bytes(content[:-2] + bytes([content[-2] ^ 1]) + content[-1:])
+    with pytest.raises(ValueError, match="checksum"):
+        model.load_state_dict(saved)

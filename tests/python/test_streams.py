@@ -32,9 +32,10 @@ def test_any_chunking_equals_the_whole(variant, precision, batch):
     assert_same([np.stack([stream.step(x[..., t, :]) for t in range(70)], axis=-2), stream.state], [y, state])
 
 
-def test_a_long_block_equals_the_whole():
-    layer, x = random_layer("gru"), normal(2500, 4)
-    assert_same(layer.stream().run(x), layer(x)[0])
+@pytest.mark.parametrize("batch", [None, 3])
+def test_a_block_that_runs_in_pieces_equals_the_whole(batch):
+    layer, x = random_layer("gru", 200, 200), normal(3, 5100, 200)[slice(None) if batch else 0]
+    assert_same(layer.stream(batch).run(x), layer(x)[0])
 
 
 def test_state_is_copied_restored_and_reset_by_row():
@@ -131,6 +132,31 @@ def test_a_language_models_stream_gives_its_perplexity():
         guess = stream.step(token)
     assert total / len(text) == pytest.approx(model.score(text), rel=1e-5)
     assert guess == model.generate(text, 1, temperature=0)
+
+
+def test_a_stream_of_words_takes_a_text_in_pieces():
+    model = pyrnn.LanguageModel(hidden_size=8, epochs=3, tokenizer="words").fit("the cat sat, the dog ran. " * 20)
+    whole, pieces = model.stream(), model.stream()
+    whole.run("the cat sat, the")
+    pieces.run("the cat")
+    with pytest.raises(ValueError, match="with no space"):
+        pieces.step("sat")
+    pieces.step(" sat")
+    pieces.run(", the")
+    assert_same(pieces.probabilities, whole.probabilities)
+
+
+def test_a_mean_over_millions_of_steps_does_not_drift():
+    model, _, _ = fitted("one-numbers", bidirectional=False, hidden_size=2)
+    stream, x = model.stream(), np.full((3_000_000, 2), 7.0, "f4")
+    settled = model.transform([x[:4000]]) * 2 - model.transform([x[:2000]])  # the start cancels
+    np.testing.assert_allclose(model.transform([x]), settled, rtol=1e-4)
+    assert_same(stream.run(x)[-1], model.predict([x])[0])
+
+
+def test_a_batched_step_takes_an_array_of_tokens():
+    model, _, _ = fitted("one-label")
+    assert_same(model.stream(2).step(np.array(["a", "c"])), model.predict(["a", "c"]))
 
 
 def test_cython_code_can_cimport_a_nogil_step(tmp_path, monkeypatch):

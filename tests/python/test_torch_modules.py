@@ -304,4 +304,34 @@ try:
 except ImportError as error:
     print(error, pyrnn.torch.LSTM.__module__)
 """
-    assert "pip install 'pyrnn[onnx]' pyrnn.torch.modules" in run_python("-c", script)
+    assert "pip install onnx pyrnn.torch.modules" in run_python("-c", script)
+
+
+def test_batch_first_input_may_change_in_place_afterwards():
+    def gradient(module):
+        x = torch.linspace(0, 1, 96).view(3, 8, 4).requires_grad_()
+        hidden = x * 2
+        hidden += module(hidden)[0]
+        return torch.autograd.grad(hidden.square().sum(), [x, *module.parameters()])
+
+    theirs = nn.GRU(4, 4, batch_first=True)
+    torch.testing.assert_close(gradient(pyrnn.torch.accelerate(copy.deepcopy(theirs))), gradient(theirs))
+
+
+def test_fx_keeps_a_module_whole():
+    model, x = pyrnn.torch.accelerate(nn.Sequential(nn.LSTM(4, 5))), torch.randn(7, 3, 4)
+    torch.testing.assert_close(torch.fx.symbolic_trace(model)(x), model(x))
+
+
+def test_scripting_never_drops_a_subclass():
+    class Doubled(pyrnn.torch.GRU):
+        def forward(self, input, hx=None):
+            return super().forward(2 * input, hx)
+
+    with pytest.raises(TypeError, match="Doubled"):
+        torch.jit.script(Doubled(4, 5))
+
+
+def test_accelerate_warns_if_it_finds_nothing():
+    with pytest.warns(UserWarning, match="nothing to accelerate"):
+        pyrnn.torch.accelerate(nn.GRUCell(4, 5))
