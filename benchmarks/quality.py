@@ -73,7 +73,7 @@ def shakespeare(trial: Trial) -> Scores:
     train, dev, test = (
         datasets.read_text(trial.data / "tiny_shakespeare", split) for split in ("train", "dev", "test")
     )
-    model = trial.fit(pyrnn.LanguageModel(hidden_size=384, epochs=12), train)
+    model = trial.fit(pyrnn.LanguageModel(hidden_size=384, epochs=12, learning_rate=1e-2, weight_decay=0.04), train)
     yield "nats a character on dev", math.log(model.perplexity(dev))
     if trial.split == "test":
         yield "on dev + test", math.log(model.perplexity(dev + test))

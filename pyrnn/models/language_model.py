@@ -48,6 +48,7 @@ class LanguageModel(Model):
     hidden_size: int = 256
     embedding_size: int = 64
     bidirectional: bool = False
+    recurrent_dropout: float = 0.1
     tokenizer: str = "chars"
     max_vocabulary: int | None = None
     bptt: int | None = 100

@@ -37,6 +37,7 @@ class Network(Weighted):
     layers: Layer
     dense: Dense
     embedding: Embedding | None = None
+    drops_embeddings = True
     hidden_share = 0.0  # the share of tokens that training shows as unknown, as a multiple of `dropout`
 
     def __init__(self, options: Options, inputs: Lexicon | Scaler, head: Head, start: Initializer) -> None:
@@ -103,10 +104,9 @@ class Network(Weighted):
     def add_encoder(self, start: Initializer, bidirectional: bool, deviation: float = 0.3) -> int:
         if isinstance(self.inputs, Lexicon):
             deviation = 0.1 if self.inputs.subwords else deviation  # a vector is then a sum of several rows
-            self.embedding = self.add(
-                "embedding",
-                Embedding(len(self.inputs), self.options.embedding_size, start, deviation, self.options.dropout),
-            )
+            dropout = self.options.dropout if self.drops_embeddings else 0.0
+            embedding = Embedding(len(self.inputs), self.options.embedding_size, start, deviation, dropout)
+            self.embedding = self.add("embedding", embedding)
         width = self.inputs.width if isinstance(self.inputs, Scaler) else self.options.embedding_size
         self.layers = self.add_layers("layers", width, start, bidirectional)
         return self.layers.output_size

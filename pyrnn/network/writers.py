@@ -157,6 +157,7 @@ class Continuer(Tagger):
     """A tagger whose target at each step is the next token."""
 
     hidden_share = 0.0
+    drops_embeddings = False  # recurrent dropout serves it better
 
     def wire(self, start: Initializer) -> int:
         return self.add_encoder(start, bidirectional=False, deviation=1.0)
