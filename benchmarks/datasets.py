@@ -14,9 +14,9 @@ Text is UTF-8. TSV files have two columns, no header and no quoting.
 | mnist_captions | read_captions | .npz: images (N, 28, 84); captions (N,) | digits: NIST; LeCun, Cortes and Burges |
 | tiny_shakespeare | read_text | .txt, cut 90% / 5% / 5% | compiled by Andrej Karpathy |
 
-`benchmarks.quality` also reads etth1 (Zhou and others), sunspots_yearly (WDC-SILSO) and melbourne_min_temperatures
-(Australian Bureau of Meteorology). Each has a CSV file whose first column is the time, and a split.json with that
-file's name under "file" and each split's rows as [start, stop].
+`benchmarks.quality` also reads etth1 (Zhou and others), sunspots_yearly (US National Geophysical Data Center) and
+melbourne_min_temperatures (Australian Bureau of Meteorology). Each has a CSV file whose first column is the time, and
+a split.json with that file's name under "file" and each split's rows as [start, stop].
 
 An image of mnist_captions is a row of one to three MNIST digits, and its caption names them, as in "seven two".
 Only japanese_vowels and ud_english_ewt come with official splits, so other scores compare only roughly with papers.

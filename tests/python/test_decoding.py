@@ -135,6 +135,7 @@ def test_perplexity_carries_state_through_a_long_text():
 
 def test_truncation_leaves_the_loss_as_it_is():
     frozen = {"learning_rate": 0.0, "dropout": 0.0, "epochs": 1, "batch_size": 3, "precision": "float64"}
+    frozen["recurrent_dropout"] = 0.0
     text = "".join(words(400, 0))
     losses = [pyrnn.LanguageModel(bptt=n, **frozen, **SMALL).fit(text).history_["loss"][0] for n in (7, None)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-12)
