@@ -52,7 +52,9 @@ Schedule make_schedule(const Architecture& a, std::span<const Index> lengths, In
   constexpr Index kPointwiseWork = 64;  // a gate's activation, in multiply-adds
   const Index row_work = a.direction_count() * a.recipe().gates * a.hidden * (a.inputs + a.h_width() + kPointwiseWork);
   Schedule schedule;
-  schedule.threads = threads_for(static_cast<double>(all.rows) * static_cast<double>(row_work) / 2);
+  // A share costs more to start than a slice of one product, above all where the cores do not share a cache.
+  constexpr double kDearerThanProduct = 8;
+  schedule.threads = threads_for(static_cast<double>(all.rows) * static_cast<double>(row_work) / kDearerThanProduct);
   schedule.team = team_size(a, all.size(), schedule.threads, element_bytes, training);
   const Index wanted = schedule.team > 1 ? 1 : schedule.threads / a.direction_count();
 
