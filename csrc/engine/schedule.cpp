@@ -67,9 +67,11 @@ Schedule make_schedule(const Architecture& a, std::span<const Index> lengths, In
   }
   for (const Band& share : shares) schedule.shares.push_back(cut_into_bands(share));
   // A lone sweep can still share out its chunks' products, if they are deep enough to pay for moving the results.
+  // With a single gate, training moves too much for its work.
   constexpr Index kDeepEnough = 96;
   const bool alone = schedule.share_count() * a.direction_count() == 1;
-  schedule.chunk_threads = alone && least(a.inputs, a.hidden) >= kDeepEnough ? schedule.threads : schedule.team;
+  const bool pays = least(a.inputs, a.hidden) >= kDeepEnough && (!training || a.recipe().gates > 1);
+  schedule.chunk_threads = alone && pays ? schedule.threads : schedule.team;
   return schedule;
 }
 
