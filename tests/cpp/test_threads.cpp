@@ -81,21 +81,21 @@ TEST_CASE("a team that splits the units") {
   for (const Variant& variant : distinct_variants(5, 221)) {
     if (variant.shape.cell == Cell::kElman) continue;  // too little work at this size
     INFO(variant.name);
-    Problem problem(variant.shape, {24, 0, 17});
+    Problem problem(variant.shape, {96, 0, 67});
     problem.dropout.recurrent = 0.3;
     check_threads(problem, Split::kUnits, {3, 7, 16});
   }
-  check_threads({{.cell = Cell::kElman, .inputs = 5, .hidden = 331}, {32, 21}}, Split::kUnits, {3, 7, 16});
+  check_threads({{.cell = Cell::kElman, .inputs = 5, .hidden = 331}, {128, 85}}, Split::kUnits, {3, 7, 16});
 }
 
 TEST_CASE("a team with more members than panels splits the rows too") {
   const Architecture shape{.inputs = 5, .hidden = 141};
-  check_threads({shape, {5, 3, 4, 6, 3, 5, 7, 4, 4, 3, 6, 5, 4}, 9}, Split::kUnits, {16});
+  check_threads({shape, {20, 13, 16, 25, 12, 21, 28, 17, 16, 12, 24, 20, 15}, 9}, Split::kUnits, {16});
 }
 
 TEST_CASE("a team on a bidirectional stack") {
   const Architecture shape{.inputs = 5, .hidden = 221, .layers = 2, .directions = Directions::kBoth};
-  check_threads({shape, {15}}, Split::kUnits, {3, 7});
+  check_threads({shape, {60}}, Split::kUnits, {3, 7});
 }
 
 /// An interrupt asks its first question a tenth of a second after it is made.

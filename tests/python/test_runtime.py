@@ -15,7 +15,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's o
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize(("hidden", "batch", "steps"), [(23, 211, 9), (131, 19, 12), (601, 2, 5)])
+@pytest.mark.parametrize(("hidden", "batch", "steps"), [(23, 211, 30), (131, 19, 40), (601, 2, 20)])
 def test_outputs_are_the_same_to_the_bit_in_any_batch_on_any_threads(variant, hidden, batch, steps):
     rng, layer = np.random.default_rng(0), random_layer(variant, 101, hidden, num_layers=2)
     x = [rng.normal(size=(n, 101)).astype("f4") for n in rng.integers(1, steps + 1, batch)]
