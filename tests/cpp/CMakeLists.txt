@@ -19,7 +19,13 @@ pyrnn_add_kernels(pyrnn_tests wide 64)
 pyrnn_add_kernels(pyrnn_tests wide_bf16 64 -DPYRNN_DOT=Bfloat16Pairs)
 pyrnn_add_kernels(pyrnn_tests wide_vnni 64 -DPYRNN_DOT=OffsetByteQuads)
 
+function(add_cases name)
+  add_test(NAME ${name} COMMAND pyrnn_tests ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endfunction()
+
+# This case stands apart because neither qemu nor the thread sanitizer can start threads after a fork.
+add_cases(fork --test-case=*forked*)
 foreach(suite IN LISTS suites)
-  add_test(NAME ${suite} COMMAND pyrnn_tests --source-file=*test_${suite}.cpp)
-  set_tests_properties(${suite} PROPERTIES TIMEOUT 600 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  add_cases(${suite} --source-file=*test_${suite}.cpp --test-case-exclude=*forked*)
 endforeach()
