@@ -71,6 +71,7 @@ struct Architecture {
   Index h_width() const { return projection > 0 ? projection : hidden; }
   Index c_width() const { return cell == Cell::kLstm ? hidden : 0; }
   Index output_width() const { return direction_count() * h_width(); }
+  Index recurrent_weights() const { return recipe().gates * hidden * h_width(); }  // of one pass
   Index input_width(Index layer) const { return layer == 0 ? inputs : output_width(); }
 
   /// Names the arrays that `next()` yields in the order of `parameter_shapes`.

@@ -20,7 +20,7 @@ class BackwardLoop {
         band_(*track.band),
         backwards_(sweep.backwards()),
         accumulate_(accumulate),
-        capacity_(chunk_rows(band_, gradient_depth(recipe_.gates * shape_.hidden * shape_.h_width()))),
+        capacity_(chunk_rows(band_, gradient_depth(shape_.recurrent_weights()))),
         gradient_(capacity_, recipe_.gradient_width),
         dx_(capacity_, sweep.dx.empty() ? 0 : weights_.input.inputs()),
         recalled_(capacity_, recipe_.recalls_h && !track.mask ? shape_.hidden : 0),

@@ -51,7 +51,7 @@ def rolling_errors(
     errors, below = np.zeros((len(METHODS), 2, width)), np.zeros(len(head.quantiles))
     moments, made = np.zeros((3, width)), 0
     # Moments are taken about a value of the series, so that their squares do not cancel.
-    center = np.nan_to_num(bridge_gaps(series[0].values.T.astype(float))[:, -1])
+    center = np.nan_to_num(bridge_gaps(series[0].tail(1).T)[:, -1])
     for s, start in zip(series, starts, strict=True):
         padded = np.concatenate([np.full((reach, width), np.nan), s.values])
         origins = np.arange(start, len(s) - head.steps + 1, stride)

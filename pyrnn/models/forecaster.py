@@ -157,9 +157,7 @@ class Forecaster(Model):
         if len(empty := np.flatnonzero(values.summary(gaps=True).count == 0)):
             raise ValueError(f"feature {columns[empty[0]] if columns else empty[0]} of the series has no values")
         scaler = Scaler.learn(values, targets=True)
-        each = [values.subset(np.array([i])).summary(gaps=True) for i in range(len(series))]
-        spreads = np.ma.sqrt(np.ma.divide([s.squares for s in each], [s.count for s in each]))
-        relative = bool((spreads.max(axis=0) > 4 * np.ma.masked_equal(spreads, 0).min(axis=0)).filled(False).any())
+        relative = len(series) > 1 and _differ_in_size(values)
         if relative:  # sizes are measured from the true zero
             scaler.mean = [0.0] * scaler.width
         linear = bool(values.summary().count.sum() < PLENTY)
@@ -184,6 +182,13 @@ class Forecaster(Model):
     def _remember(self, examples: SeriesSet, network: Any) -> None:
         network.head.form = examples.form
         network.head.memories = [Memory.of(s, network.head.window) for s in examples.series]
+
+
+def _differ_in_size(values: Values) -> bool:
+    """Whether some feature's spread differs between the series by more than 4 times."""
+    each = [values.subset(np.array([i])).summary(gaps=True) for i in range(len(values))]
+    spreads = np.ma.sqrt(np.ma.divide([s.squares for s in each], [s.count for s in each]))
+    return bool((spreads.max(axis=0) > 4 * np.ma.masked_equal(spreads, 0).min(axis=0)).filled(False).any())
 
 
 def _histories(name: str, given: Any, network: Any, continuing: bool = False) -> SeriesSet:
