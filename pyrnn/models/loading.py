@@ -9,6 +9,7 @@ from pyrnn.models.forecaster import Forecaster
 from pyrnn.models.generating import OneToMany, Seq2Seq
 from pyrnn.models.labelling import ManyToMany, ManyToOne
 from pyrnn.models.language_model import LanguageModel
+from pyrnn.models.migration import migrated
 from pyrnn.models.model import Model
 
 CLASSES: dict[str, type[Model]] = {
@@ -16,12 +17,13 @@ CLASSES: dict[str, type[Model]] = {
 }
 
 
-def load(path: storage.PathLike) -> Any:
-    """The model that `save` wrote. A damaged, foreign or newer file raises ValueError."""
-    description, arrays = storage.read(path)
-    if isinstance(description, dict) and "run" in description:
+def load(path: storage.File) -> Any:
+    """The model that `save` wrote to a path or a binary buffer. A damaged, foreign or newer file raises ValueError."""
+    saved = storage.read(path)
+    if isinstance(saved.description, dict) and "run" in saved.description:
         raise ValueError(f"{path} is a checkpoint; pass it to fit(checkpoint=...) to finish its run, and then save")
     try:
-        return CLASSES[description["class"]]._from_description(description, arrays)
+        description = migrated(saved)
+        return CLASSES[description["class"]]._from_description(description, saved.weights)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} does not describe a valid model: {type(error).__name__}: {error}") from None

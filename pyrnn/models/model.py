@@ -104,8 +104,8 @@ class Model(Estimator):
             description[key]["precision"] = precision
         return self._from_description(description, self._fitted.weights)
 
-    def save(self, path: storage.PathLike) -> None:
-        """Write one safetensors file, atomically. `pyrnn.load` opens it."""
+    def save(self, path: storage.File) -> None:
+        """Write one safetensors file, atomically to a path, or to a binary buffer. `pyrnn.load` opens it."""
         storage.write(path, self._describe(), self._fitted.weights)
 
     def _fit(

@@ -40,7 +40,7 @@ class Checkpoint:
         """Says which run this is, and refuses a file from another."""
         settings = {"class": description["class"], **description["options"], "seed": seed}
         del settings["verbose"], settings["random_state"]
-        digest = hashlib.sha256(json.dumps([description["inputs"], description["head"]]).encode())
+        digest = hashlib.sha256(storage.encode({part: description[part] for part in ("inputs", "head")}, {}))
         for data in filter(None, datasets):
             for batch in network.batches(data.inputs.lengths):
                 for array in (*data.inputs.take(batch), *data.targets.take(batch)):

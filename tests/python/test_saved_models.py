@@ -1,6 +1,6 @@
 """Models that earlier releases saved must open and predict as they did.
 
-Never rewrite the files in saved/. For a new format version, add its own by running this file.
+Never rewrite the files in saved/. To add a format version's own, run this file and saved_kinds.py with its release.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import saved_kinds
 
 import pyrnn
 from pyrnn import storage
@@ -47,10 +48,22 @@ def test_it_opens_and_predicts_as_it_did(path):
     )
 
 
-def test_every_class_has_a_file_in_this_version():
-    assert {path.stem for path in FOLDER.glob(f"*-v{FORMAT_VERSION}.safetensors")} == {
-        f"{name}-v{FORMAT_VERSION}" for name in CASES
-    }
+@pytest.mark.parametrize("path", sorted(saved_kinds.FOLDER.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_every_kind_answers_as_it_did_and_again_once_saved_anew(path, tmp_path):
+    _, _, data, new = saved_kinds.CASES[path.stem.rpartition("-")[0]]
+    numbers, decisions = json.loads(path.with_suffix(".json").read_text())
+    pyrnn.load(path).save(tmp_path / "again")
+    for model in pyrnn.load(path), pyrnn.load(tmp_path / "again"):
+        got = saved_kinds.answers(model, new)
+        np.testing.assert_allclose(got[0], numbers, rtol=1e-4, atol=1e-6)
+        assert got[1] == decisions
+        assert model.partial_fit(*data).history_.epochs == 5
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_every_earlier_version_has_its_files(version):
+    for folder, names in (FOLDER, CASES), (saved_kinds.FOLDER, saved_kinds.CASES):
+        assert {path.stem for path in folder.glob(f"*-v{version}.safetensors")} == {f"{n}-v{version}" for n in names}
 
 
 def altered(node):
@@ -66,11 +79,15 @@ def altered(node):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_wrong_description_is_refused_or_harmless(name, monkeypatch):
-    description, arrays = storage.read(FOLDER / f"{name}-v{FORMAT_VERSION}.safetensors")
+@pytest.mark.parametrize("anew", [False, True])
+def test_a_wrong_description_is_refused_or_harmless(name, anew, monkeypatch, tmp_path):
+    path = FOLDER / f"{name}-v1.safetensors"
+    if anew:
+        pyrnn.load(path).save(path := tmp_path / "again")
+    saved = storage.read(path)
     refused = 0
-    for wrong in altered(description):
-        monkeypatch.setattr(storage, "read", lambda path, wrong=wrong: (wrong, arrays))
+    for wrong in altered(saved.description):
+        monkeypatch.setattr(storage, "read", lambda path, wrong=wrong: saved._replace(description=wrong))
         try:
             model = pyrnn.load("altered")
         except ValueError:

@@ -1,5 +1,6 @@
 """Saved models: whole when they open, and refused clearly when they cannot."""
 
+import io
 import os
 import pickle
 import sys
@@ -65,14 +66,14 @@ def test_foreign_and_newer_files_are_named(saved, monkeypatch):
     with pytest.raises(ValueError, match="not a pyrnn model"):
         pyrnn.load(saved)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", 99)
+        patch.setattr(storage.model_files, "FORMAT_VERSION", 99)
         model.save(saved)
     with pytest.raises(ValueError, match=r"version '99'.*upgrade"):
         pyrnn.load(saved)
 
 
 def test_sizes_are_checked_against_the_file_before_they_are_allocated(saved):
-    description, arrays = storage.read(saved)
+    description, arrays, _ = storage.read(saved)
     description["options"] |= {"hidden_size": 65536, "num_layers": 1024}
     storage.write(saved, description, arrays)
     with pytest.raises(ValueError, match="more weights than there are"):
@@ -118,3 +119,40 @@ def test_a_damaged_model_file_gives_no_weights_either(saved):
     saved.write_bytes(content[:-2] + bytes([content[-2] ^ 1]) + content[-1:])
     with pytest.raises(ValueError, match="checksum"):
         model.load_state_dict(saved)
+
+
+def test_a_model_always_gives_the_same_bytes_in_a_buffer_and_a_file(saved):
+    for _ in range(10):
+        pyrnn.load(io.BytesIO(saved.read_bytes())).save(buffer := io.BytesIO())
+        assert buffer.getvalue() == saved.read_bytes()
+    with pytest.raises(TypeError, match="binary buffer"):
+        pyrnn.load(io.StringIO())
+
+
+def test_a_read_only_file_is_kept(saved):
+    before = saved.read_bytes()
+    saved.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        fitted("one-label")[0].save(saved)
+    assert saved.read_bytes() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root can give a file away")
+def test_saving_keeps_the_owner_and_group(saved):
+    os.chown(saved, 1234, 4321)
+    pyrnn.load(saved).save(saved)
+    assert (saved.stat().st_uid, saved.stat().st_gid) == (1234, 4321)
+
+
+def test_a_model_past_the_limit_does_not_replace_a_good_file(saved, monkeypatch):
+    before = saved.read_bytes()
+    monkeypatch.setattr(storage.model_files, "_LONGEST_HEADER", 1000)
+    with pytest.raises(ValueError, match="max_vocabulary"):
+        fitted("one-label")[0].save(saved)
+    assert saved.read_bytes() == before
+
+
+def test_arrays_in_a_description_are_kept_as_tensors():
+    description = {"ends": [np.arange(6.0).reshape(2, 3).T, np.array([np.nan]), np.arange(0)]}
+    saved = storage.read(io.BytesIO(storage.encode(description, {"weight": np.ones(2)})))
+    assert_same(saved[:2], (description, {"weight": np.ones(2)}))
