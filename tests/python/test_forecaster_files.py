@@ -1,0 +1,66 @@
+"""Forecasters that were saved in format version 1 must open whole, and forecast as they did.
+
+Never rewrite the files in saved/forecasters/. The first release wrote them and the forecasts beside them, by running
+this file.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pyrnn
+
+FOLDER = Path(__file__).parent / "saved" / "forecasters"
+
+
+def wave(steps, phase=0):
+    t = np.arange(steps) + phase
+    return 1 + np.sin(2 * np.pi * t / 7) + 0.3 * np.sin(t**2.0) ** 2
+
+
+def dated(values, freq, **naming):
+    return pd.Series(values, pd.date_range("2001-01-01", periods=len(values), freq=freq), **naming)
+
+
+CASES = {  # options, and the series; all but its last 10 steps are trained on
+    "one": lambda: ({}, wave(130)),
+    "relative": lambda: ({}, [wave(70), 1000 * wave(60, 2), np.r_[wave(40), np.zeros(30)]]),
+    "array": lambda: ({}, np.stack([np.c_[wave(60, i), -wave(60, i + 1)] for i in range(3)])),
+    "frame": lambda: ({}, pd.DataFrame({"a": dated(wave(80), "h"), "b": dated(np.r_[wave(68), np.nan], "h")})),
+    "named": lambda: ({}, [dated(wave(70), "ME", name="north"), dated(5 + wave(60), "ME", name="south")]),
+    "quantiles": lambda: ({"quantiles": [0.9, 0.01]}, np.maximum(wave(130) - 1, 0)),
+    "network_alone": lambda: ({"epochs": 1}, wave(20_100)),
+}
+
+
+def training_part(series):
+    if isinstance(series, list):
+        return [each[:-10] for each in series]
+    return series[:, :-10] if series.ndim == 3 else series[:-10]
+
+
+def answers(model, series):
+    """Forecasts of the training series, of a later one and of one at a new level."""
+    risen = [each + 50 for each in series] if isinstance(series, list) else series + 50
+    forecasts = [np.ravel(model.predict(history)) for history in (None, series, risen)]
+    return np.concatenate(forecasts).tolist()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_version_1_file_forecasts_as_it_did(name, tmp_path):
+    model, (_, series) = pyrnn.load(FOLDER / f"{name}.safetensors"), CASES[name]()
+    want = json.loads((FOLDER / f"{name}.json").read_text())
+    np.testing.assert_allclose(answers(model, series), want, rtol=1e-5, atol=1e-6)
+    model.save(tmp_path / "again")
+    assert answers(pyrnn.load(tmp_path / "again"), series) == answers(model, series)
+
+
+if __name__ == "__main__":
+    for name, case in CASES.items():
+        options, series = case()
+        fitted = pyrnn.Forecaster(horizon=3, hidden_size=3, random_state=0, **options).fit(training_part(series))
+        fitted.save(FOLDER / f"{name}.safetensors")
+        (FOLDER / f"{name}.json").write_text(json.dumps(answers(fitted, series)) + "\n")
