@@ -34,6 +34,11 @@ def from_keras(layer: Any) -> Layer:
             raise ValueError(f"the Keras layer {layer.name!r} has no weights yet; build it or call it first")
 
     problems = [problem for part in passes for problem in _problems(part.cell)]
+    if any(getattr(part, "time_major", False) for part in passes):  # only Keras 2 has it
+        problems.append(
+            "time_major=True (pyrnn's layers take the batch first: give its weights to a layer with time_major=False, "
+            "import that, and swap the first two axes of the input and the output)"
+        )
     first, last = _options(passes[0].cell), _options(passes[-1].cell)
     if both:
         if layer.merge_mode != "concat":

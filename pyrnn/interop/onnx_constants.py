@@ -17,8 +17,10 @@ _MOVES = {"Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsq
 _MOVES |= {"Slice", "Split", "Gather", "Expand", "Tile"}
 _MEASURES = {"Shape", "Size"}
 # What exporters put between a stored tensor and the node that reads it.
-_FOLDED = _MOVES | {"Constant", "ConstantOfShape", "Concat", "Pad", "Shape", "DequantizeLinear"}
+_FOLDED = _MOVES | {"Constant", "ConstantOfShape", "Concat", "Pad", "Shape", "QuantizeLinear", "DequantizeLinear"}
 _FOLDED |= {"Add", "Sub", "Mul", "Div", "Neg", "Sqrt", "ReduceL2"}
+# The evaluator lacks the earlier versions of these, which differ only in taking fewer types and shapes.
+_OLDEST_EVALUATED = {"DequantizeLinear": 19}
 
 
 def _value_sources(node: Any) -> list[str]:
@@ -117,9 +119,10 @@ class Scope:
             inputs[name] = value
         helper = require("onnx.helper")
         ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (inputs, node.output))
+        opset = max(self.opset, _OLDEST_EVALUATED.get(node.op_type, 1))
         try:
             graph = helper.make_graph([node], "fold", *ends)
-            results = require("onnx.reference").ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, inputs)
+            results = require("onnx.reference").ReferenceEvaluator(graph, opsets={"": opset}).run(None, inputs)
         except Exception as error:  # the evaluator raises whatever NumPy does
             raise ValueError(f"cannot evaluate the {node.op_type} that makes {node.output[0]!r}: {error}") from None
         return dict(zip(node.output, map(np.asarray, results), strict=True))

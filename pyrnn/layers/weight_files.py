@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ import numpy as np
 from pyrnn.checks import real_array
 from pyrnn.native import Array
 from pyrnn.storage import PathLike, read_checked
+
+_Contents = tuple[list[str], Callable[[str], Any]]  # a file's names, and a function that reads one
+_MOST_LISTED = 40
 
 
 def read_weights(path: PathLike, prefix: str = "") -> dict[str, Array]:
@@ -27,39 +31,61 @@ def read_weights(path: PathLike, prefix: str = "") -> dict[str, Array]:
             "their tensors with safetensors"
         )
     try:
-        found = _READERS[suffix](Path(path), prefix)
+        with _READERS[suffix](Path(path)) as (names, read):
+            found = {name: read(name) for name in names if name.startswith(prefix)}
     except (ValueError, EOFError, RecursionError, SafetensorError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"cannot read weights from {path}: {error}") from None
+    if not names:
+        raise ValueError(f"{path} has no array")
     if not found:
-        raise ValueError(f"{path} has no array" + (f" whose name starts with {prefix!r}" if prefix else ""))
+        raise ValueError(f"{path} has no array whose name starts with {prefix!r}; {_overview(names)}")
     return {name.removeprefix(prefix): real_array(f"{name} in {path}", value) for name, value in found.items()}
 
 
-def _safetensors(path: Path, prefix: str) -> dict[str, Array]:
+def _overview(names: list[str]) -> str:
+    """The names, or for a large file, one from each module, and first those that look like recurrent weights."""
+    shown = sorted(names)
+    if len(shown) > _MOST_LISTED:
+        shown.sort(key=lambda name: "weight_hh" not in name)
+        firsts: dict[str, str] = {}
+        for name in shown:
+            firsts.setdefault(name.rpartition(".")[0] or name, name)
+        shown = list(firsts.values())[:_MOST_LISTED]
+    rest = len(names) - len(shown)
+    return f"it has {', '.join(shown)}" + (f" and {rest} more" if rest else "")
+
+
+@contextmanager
+def _safetensors(path: Path) -> Iterator[_Contents]:
     from safetensors import deserialize  # not its NumPy reader, which refuses a whole file for one bfloat16 tensor
 
-    arrays = {}
-    for name, tensor in deserialize(read_checked(path, foreign=True)[0]):
-        if not name.startswith(prefix):
-            continue
-        kind = tensor["dtype"]
+    content, metadata = read_checked(path, foreign=True)
+    tensors = dict(deserialize(content))
+
+    def read(name: str) -> Array:
+        kind = tensors[name]["dtype"]
         if kind not in _TYPES:
             raise ValueError(f"{name} is of type {kind}")
-        array = np.frombuffer(tensor["data"], _TYPES[kind]).reshape(tensor["shape"])
-        arrays[name] = (array.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else array
-    return arrays
+        array = np.frombuffer(tensors[name]["data"], _TYPES[kind]).reshape(tensors[name]["shape"])
+        return (array.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else array
+
+    is_model = metadata.get("format") == "pyrnn"  # which keeps its bulk data beside its weights
+    yield [name for name in tensors if not (is_model and name.startswith("data/"))], read
 
 
-def _npz(path: Path, prefix: str) -> dict[str, Array]:
+@contextmanager
+def _npz(path: Path) -> Iterator[_Contents]:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        return {name: archive[name] for name in archive.files if name.startswith(prefix)}
+        yield archive.files, archive.__getitem__
 
 
-def _json(path: Path, prefix: str) -> dict[str, Any]:
+@contextmanager
+def _json(path: Path) -> Iterator[_Contents]:
     content = json.loads(path.read_bytes())
     if not isinstance(content, dict):
         raise ValueError("it must hold an object that maps names to nested lists")
-    return {name: value for name, value in _flattened(content, "") if name.startswith(prefix)}
+    values = dict(_flattened(content, ""))
+    yield list(values), values.__getitem__
 
 
 def _flattened(content: dict[str, Any], outer: str) -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 import pyrnn
+from pyrnn import storage
 
 os.environ["KERAS_BACKEND"] = "torch"
 from keras import layers
@@ -141,6 +142,17 @@ def test_from_keras_names_what_it_refuses(make, problem):
         pyrnn.from_keras(theirs)
 
 
+@pytest.mark.parametrize("both", [False, True])
+def test_a_time_major_layer_of_keras_2_is_refused(both):
+    theirs = built(layers.Bidirectional(layers.GRU(5)) if both else layers.GRU(5))
+    part = theirs.backward_layer if both else theirs
+    part.time_major = False
+    pyrnn.from_keras(theirs)
+    part.time_major = True
+    with pytest.raises(ValueError, match=r"time_major=True.*swap the first two axes"):
+        pyrnn.from_keras(theirs)
+
+
 def test_an_unbuilt_keras_layer_is_refused():
     with pytest.raises(ValueError, match="no weights yet"):
         pyrnn.from_keras(layers.GRU(5))
@@ -165,7 +177,7 @@ def test_weights_from_a_file(kind, tmp_path):
     assert_same(pyrnn.read_weights(path, "rnn."), state)
     with pytest.raises(ValueError, match=r"missing \['weight_ih_l0.*unexpected.*steps"):
         layer.load_state_dict(path)
-    with pytest.raises(ValueError, match=r"starts with 'lstm\.'"):
+    with pytest.raises(ValueError, match=r"starts with 'lstm\.'; it has rnn.bias_hh_l0, .*rnn.weight_ih_l0, steps$"):
         pyrnn.read_weights(path, "lstm.")
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="cannot read weights"):
@@ -199,3 +211,18 @@ def test_nested_json_is_named_as_modules_are(tmp_path):
     weights = random_layer("gru").state_dict()
     (tmp_path / "w.json").write_text(json.dumps({"net": {"rnn": {name: w.tolist() for name, w in weights.items()}}}))
     assert_same(pyrnn.read_weights(tmp_path / "w.json", prefix="net.rnn."), weights)
+
+
+def test_a_wrong_prefix_finds_the_recurrent_weights_among_many(tmp_path):
+    names = [f"block{i}.{kind}" for i in range(300) for kind in ("bias", "weight")] + ["tail.rnn.weight_hh_l0"]
+    np.savez(tmp_path / "w.npz", **dict.fromkeys(names, np.zeros(1)))
+    with pytest.raises(ValueError, match=r"it has tail.rnn.weight_hh_l0, block0.bias, block1.bias, .* and 561 more$"):
+        pyrnn.read_weights(tmp_path / "w.npz", "rnn.")
+
+
+def test_only_a_model_files_bulk_data_is_left_out(tmp_path):
+    path, arrays = tmp_path / "w.safetensors", {"weight": np.ones(2), "data/series": np.zeros(3)}
+    WRITERS["safetensors"](path, arrays)
+    assert_same(pyrnn.read_weights(path), arrays)
+    storage.write(path, {}, arrays)
+    assert_same(pyrnn.read_weights(path), {"weight": arrays["weight"]})

@@ -144,6 +144,26 @@ def test_weights_in_constants_subgraphs_and_external_files(dtype, tmp_path):
         pyrnn.from_onnx(tmp_path / "m.onnx")
 
 
+@pytest.mark.parametrize(
+    ("opset", "per_row"), [(10, False), (13, False), (13, True), (18, True), (19, True), (21, True)]
+)
+@pytest.mark.parametrize("stored_as_float", [False, True])
+def test_quantized_weights_at_any_opset(opset, per_row, stored_as_float):
+    rng, stored = np.random.default_rng(0), weights_of("GRU", roles="R")
+    shape, axis = ((15,), {"axis": 1}) if per_row else ((), {})
+    scale, zero = rng.uniform(0.002, 0.004, shape).astype("f4"), rng.integers(120, 136, shape).astype("u1")
+    levels = rng.integers(0, 256, (1, 15, 4)).astype("u1")
+    want = (levels.astype("f4") - zero.reshape(-1, 1)) * scale.reshape(-1, 1)
+    nodes = [helper.make_node("DequantizeLinear", ["levels", "scale", "zero"], ["W"], **axis), node_of("GRU", "WR")]
+    if stored_as_float:
+        nodes.insert(0, helper.make_node("QuantizeLinear", ["floats", "scale", "zero"], ["levels"], **axis))
+    source = {"floats": want + np.float32(0.0005)} if stored_as_float else {"levels": levels}
+    model = model_of(nodes, stored | source | {"scale": np.asarray(scale), "zero": np.asarray(zero)})
+    model.opset_import[0].version = opset
+    (plain,) = pyrnn.from_onnx(model_of(nodes[-1:], stored | {"W": want}))
+    assert_same(pyrnn.from_onnx(model)[0].state_dict(), plain.state_dict())
+
+
 def test_a_node_inside_a_local_function():
     weights, node = weights_of("GRU"), node_of("GRU", "WRB")
     model = model_of([helper.make_node("Encoder", [*"XWRB"], ["Y"], domain="mine")], weights, {"X": noise(7, 3, 4)})
