@@ -18,7 +18,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Multiply-adds are fused only where the source says so, or results would depend on what the compiler inlined.
 add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=off)
 if(PYRNN_SANITIZE)
-  add_compile_options(-fsanitize=${PYRNN_SANITIZE} -fno-sanitize-recover=all -DPYRNN_NO_RECYCLING)
+  add_compile_options(-fsanitize=${PYRNN_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${PYRNN_SANITIZE})
 endif()
 

@@ -4,12 +4,12 @@ add_library(pyrnn_core STATIC
   engine/architecture.cpp engine/backward.cpp engine/forward.cpp engine/linear.cpp engine/pack.cpp engine/packed.cpp
   engine/schedule.cpp engine/stack_backward.cpp engine/stack_forward.cpp engine/step.cpp engine/stream.cpp
   ops/optimizer.cpp
-  runtime/cpu.cpp runtime/memory.cpp runtime/pool.cpp)
+  runtime/cores.cpp runtime/cpu.cpp runtime/memory.cpp runtime/pool.cpp)
 add_library(pyrnn::core ALIAS pyrnn_core)
 target_compile_features(pyrnn_core PUBLIC cxx_std_20)
 target_include_directories(pyrnn_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
   $<INSTALL_INTERFACE:include/pyrnn>)
-target_link_libraries(pyrnn_core PUBLIC Threads::Threads)
+target_link_libraries(pyrnn_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # Compiles the kernels for one instruction set, in a namespace of that name, and adds them to a target.
 # With -DPYRNN_DOT among the flags, they are the narrow kernels for that dot product.

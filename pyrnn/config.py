@@ -11,6 +11,7 @@ from pyrnn import checks
 from pyrnn.native import core
 
 __version__ = "0.1.0"
+_MAX_THREADS = 1024
 
 
 def get_num_threads() -> int:
@@ -20,7 +21,7 @@ def get_num_threads() -> int:
 
 def set_num_threads(count: int) -> None:
     """Set the size of the thread pool, for the whole process."""
-    core.set_num_threads(checks.integer("the number of threads", count, 1, 1024))
+    core.set_num_threads(checks.integer("the number of threads", count, 1, _MAX_THREADS))
 
 
 def show_config() -> None:
@@ -45,7 +46,8 @@ def _register_with_threadpoolctl() -> None:
             return get_num_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            set_num_threads(num_threads)
+            # One limit goes to every library, so none may refuse it. Below 1 it means "no limit".
+            set_num_threads(min(num_threads if num_threads > 0 else core.default_num_threads(), _MAX_THREADS))
 
         def get_version(self) -> str:
             return __version__

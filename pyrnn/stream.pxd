@@ -7,5 +7,5 @@ cdef class Stream:
     cdef object _capsule, _pack
 
     # One step of a float32 stream: x holds batch * input_size values, and y gets batch * output_size.
-    # Returns 0, or -1 without stepping if the stream is float64.
+    # Returns 0; or -1 if memory ran out, or without stepping if the stream is float64.
     cdef int advance(self, const float* x, float* y) noexcept nogil

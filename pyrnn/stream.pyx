@@ -20,7 +20,7 @@ cdef extern from "bindings/stream.hpp" namespace "pyrnn::bindings" nogil:
 
     cdef cppclass AnyStream:
         StreamSizes sizes
-        void run_part(const void* x, Py_ssize_t steps, void* y, Py_ssize_t length) noexcept
+        bint run_part(const void* x, Py_ssize_t steps, void* y, Py_ssize_t length) noexcept
         void* state(bint cell, Py_ssize_t layer, Py_ssize_t row) noexcept
         void reset(Py_ssize_t row) noexcept
 
@@ -48,8 +48,7 @@ cdef class Stream:
     cdef int advance(self, const float* x, float* y) noexcept nogil:
         if native(self).sizes.item_bytes != sizeof(float):
             return -1
-        native(self).run_part(x, 1, y, 1)
-        return 0
+        return 0 if native(self).run_part(x, 1, y, 1) else -1
 
     def step(self, x, out=None):
         """(I,) -> (H,). Given `out`, and an `x` of the stream's own type, it allocates nothing."""
@@ -171,17 +170,21 @@ cdef feed(Stream stream, cnp.ndarray x, Py_ssize_t steps, out):
     cdef Py_ssize_t count = 1 if steps == ONE_STEP else steps
     cdef double work = <double>cnp.PyArray_SIZE(out) * (stream.input_size + stream.output_size) * core.sizes.layers
     if work < GIL_FREE_WORK:
-        core.run_part(source, count, target, count)
+        if not core.run_part(source, count, target, count):
+            raise MemoryError
         return out
     cdef Py_ssize_t first = 0, piece = 1 + <Py_ssize_t>min(<double>count * PIECE_WORK / work, 1e6)
+    cdef bint done
     while first < count:
         with nogil:
-            core.run_part(
+            done = core.run_part(
                 source + first * core.sizes.inputs * core.sizes.item_bytes,
                 min(piece, count - first),
                 target + first * core.sizes.h_width * core.sizes.item_bytes,
                 count,
             )
+        if not done:
+            raise MemoryError
         first += piece
         PyErr_CheckSignals()
     return out

@@ -9,7 +9,6 @@
 #include <string>
 #include <vector>
 
-#include "runtime/interrupt.hpp"
 #include "runtime/memory.hpp"
 
 namespace pyrnn::bindings {
@@ -92,26 +91,5 @@ class Output {
   T* data_ = nullptr;
   Index columns_ = 0;
 };
-
-/// Runs `work` with the GIL released.
-template <class Work>
-auto without_gil(const Work& work) {
-  const py::gil_scoped_release release;
-  return work();
-}
-
-/// Runs work(interrupt) without the GIL, and raises what a signal handler raised meanwhile.
-template <class Work>
-void interruptibly(const Work& work) {
-  Interrupt interrupt([] {
-    const py::gil_scoped_acquire gil;
-    return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-  });
-  try {
-    without_gil([&] { work(interrupt); });
-  } catch (const Interrupted&) {
-    throw py::error_already_set();
-  }
-}
 
 }  // namespace pyrnn::bindings

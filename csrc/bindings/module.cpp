@@ -4,10 +4,12 @@
 
 #include "bindings/arrays.hpp"
 #include "bindings/bind.hpp"
+#include "bindings/gil.hpp"
 #include "engine/stack.hpp"
 #include "ops/embedding.hpp"
 #include "ops/optimizer.hpp"
 #include "ops/orthogonal.hpp"
+#include "runtime/cores.hpp"
 
 namespace pyrnn::bindings {
 namespace {
@@ -86,6 +88,7 @@ void bind_runtime(py::module_& module) {
     return narrow ? narrow->name : nullptr;
   });
   module.def("get_num_threads", thread_count);
+  module.def("default_num_threads", default_thread_count);
   module.def("set_num_threads", set_thread_count);
   module.def("spin", [](Index rounds) { return without_gil([&] { return kernels<float>().spin(rounds); }); });
   module.attr("compiler") = __VERSION__;
@@ -95,7 +98,9 @@ py::tuple distinct_ids(py::handle id_array) {
   const auto ids = elements<const Id>(id_array, "ids", {kAny});
   const Output<Id> places({std::ssize(ids)});
   const std::vector<Id> found = without_gil([&] { return distinct(ids, places.data()); });
-  return py::make_tuple(py::array_t<Id>(std::ssize(found), found.data()), places.object());
+  const Output<Id> copy({std::ssize(found)});  // NumPy's own copy would let go of the GIL
+  std::ranges::copy(found, copy.data());
+  return py::make_tuple(copy.object(), places.object());
 }
 
 template <class T>
@@ -115,7 +120,7 @@ PYBIND11_MODULE(_pyrnn_core, module) {
   module.def("distinct", distinct_ids);
   module.def("orthonormalize", [](py::handle array) {
     const auto rows = matrix<double>(array, "rows");
-    interruptibly([&](pyrnn::Interrupt& interrupt) { pyrnn::orthonormalize(rows, interrupt); });
+    interruptibly([&] { pyrnn::orthonormalize(rows); });
   });
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));

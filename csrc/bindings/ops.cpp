@@ -1,6 +1,7 @@
 // Binds the operations around the recurrent layers.
 #include "bindings/arrays.hpp"
 #include "bindings/bind.hpp"
+#include "bindings/gil.hpp"
 #include "ops/attention.hpp"
 #include "ops/dense.hpp"
 #include "ops/dropout.hpp"
@@ -42,7 +43,7 @@ void bind_dense(py::module_& module) {
   const auto forward = [](const Linear<T>& weights, handle x_array, bool tanh) {
     const auto x = matrix<const T>(x_array, "x", kAny, weights.inputs());
     const Output<T> y({x.rows, weights.outputs()});
-    without_gil([&] { dense(weights, x, tanh, y.rows()); });
+    interruptibly([&] { dense(weights, x, tanh, y.rows()); });
     return y.object();
   };
   // Returns dx, and the weight's and the bias's gradients; those are added to `sums` if it is given.
@@ -58,7 +59,7 @@ void bind_dense(py::module_& module) {
                        : py::tuple(sums);
     const DenseGradients<T> gradients{elements<T>(d[0], "weight", {outputs, inputs}).data(),
                                       elements<T>(d[1], "bias", {outputs}).data(), !sums.is_none(), dx.rows()};
-    without_gil([&] { dense_backward<T>(weights, x, y, dy, gradients); });
+    interruptibly([&] { dense_backward<T>(weights, x, y, dy, gradients); });
     return py::make_tuple(dx.object(), d);
   };
   py::class_<Linear<T>>(module, "Linear")
@@ -74,20 +75,20 @@ void bind_embedding(py::module_& module) {
     const auto table = matrix<const T>(table_array, "table");
     const auto ids = id_matrix(id_array, table.rows);
     const Output<T> y({ids.rows, table.columns});
-    without_gil([&] { embed(table, ids, y.rows()); });
+    interruptibly([&] { embed(table, ids, y.rows()); });
     return y.object();
   });
   module.def("embed_backward", [](handle id_array, handle dy_array, Index table_rows) {
     const auto ids = id_matrix(id_array, table_rows);
     const auto dy = matrix<const T>(dy_array, "dy", ids.rows);
     const Output<T> d_table({table_rows, dy.columns});
-    without_gil([&] { embed_backward<T>(ids, dy, {d_table.rows(), table_rows, dy.columns}); });
+    interruptibly([&] { embed_backward<T>(ids, dy, {d_table.rows(), table_rows, dy.columns}); });
     return d_table.object();
   });
   module.def("dropout", [](handle x_array, double rate, std::uint64_t seed) {
     const auto x = matrix<const T>(x_array, "x");
     const Output<T> y({x.rows, x.columns});
-    without_gil([&] { dropout(x, rate, seed, y.rows()); });
+    interruptibly([&] { dropout(x, rate, seed, y.rows()); });
     return y.object();
   });
 }
@@ -98,7 +99,7 @@ void bind_pooling(py::module_& module) {
     const auto x = matrix<const T>(x_array, "x");
     const std::vector<Range> sequences = ranges(lengths, "lengths", x.rows);
     const Output<T> y({std::ssize(sequences), x.columns}), steps(maximum, {std::ssize(sequences), x.columns});
-    without_gil([&] { pool(x, sequences, y.rows(), steps.rows()); });
+    interruptibly([&] { pool(x, sequences, y.rows(), steps.rows()); });
     return py::make_tuple(y.object(), steps.object());
   });
   module.def("pool_backward", [](handle dy_array, handle lengths, handle step_array) {
@@ -107,7 +108,7 @@ void bind_pooling(py::module_& module) {
     const auto steps = optional_matrix<const T>(step_array, "steps", dy.rows, dy.columns);
     const Index rows = sequences.empty() ? 0 : sequences.back().end;
     const Output<T> dx({rows, dy.columns});
-    without_gil([&] { pool_backward<T>(dy, sequences, steps, {dx.rows(), rows, dy.columns}); });
+    interruptibly([&] { pool_backward<T>(dy, sequences, steps, {dx.rows(), rows, dy.columns}); });
     return dx.object();
   });
 }
@@ -130,7 +131,7 @@ void bind_attention(py::module_& module) {
                }
                if (key_rows.size() != query_rows.size()) refuse("queries", "must have as many sequences as the keys");
                const Output<T> joined({queries.rows, 2 * queries.columns});
-               without_gil([&] { Attention<T>{queries, keys, query_rows, key_rows}.forward(joined.rows()); });
+               interruptibly([&] { Attention<T>{queries, keys, query_rows, key_rows}.forward(joined.rows()); });
                return joined.object();
              });
   module.def("attend_backward",
@@ -142,7 +143,7 @@ void bind_attention(py::module_& module) {
                if (key_rows.size() != query_rows.size()) refuse("queries", "must have as many sequences as the keys");
                const auto d_joined = matrix<const T>(d_array, "d_joined", queries.rows, 2 * queries.columns);
                const Output<T> d_queries({queries.rows, queries.columns}), d_keys({keys.rows, keys.columns});
-               without_gil([&] {
+               interruptibly([&] {
                  Attention<T>{queries, keys, query_rows, key_rows}.backward(d_joined, d_queries.rows(), d_keys.rows());
                });
                return py::make_tuple(d_queries.object(), d_keys.object());
@@ -156,7 +157,9 @@ void bind_losses(py::module_& module) {
     const auto targets = elements<const Id>(target_array, "targets", {logits.rows});
     check_ids(targets, "targets", -1, logits.columns);
     const T* weights = optional_elements<const T>(weight_array, "weights", {logits.rows});
-    return without_gil([&] { return softmax_cross_entropy(logits, targets.data(), weights, scale); });
+    double loss = 0;
+    interruptibly([&] { loss = softmax_cross_entropy(logits, targets.data(), weights, scale); });
+    return loss;
   });
   module.def("pointwise_loss", [](Loss kind, handle output_array, handle target_array, handle quantile_array,
                                   handle weight_array, double scale) {
@@ -165,11 +168,13 @@ void bind_losses(py::module_& module) {
     const T* quantiles =
         kind == Loss::kQuantile ? elements<const T>(quantile_array, "quantiles", {outputs.columns}).data() : nullptr;
     const T* weights = optional_elements<const T>(weight_array, "weights", {outputs.rows});
-    return without_gil([&] { return pointwise_loss<T>(kind, outputs, targets, quantiles, weights, scale); });
+    double loss = 0;
+    interruptibly([&] { loss = pointwise_loss<T>(kind, outputs, targets, quantiles, weights, scale); });
+    return loss;
   });
   module.def("log_softmax", [](handle logit_array) {
     const auto logits = matrix<T>(logit_array, "logits");
-    without_gil([&] { log_softmax(logits); });
+    interruptibly([&] { log_softmax(logits); });
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "bindings/arrays.hpp"
 #include "bindings/bind.hpp"
+#include "bindings/gil.hpp"
 #include "bindings/stream.hpp"
 #include "engine/stream.hpp"
 
@@ -139,9 +140,9 @@ py::tuple run(const std::shared_ptr<Pack<T>>& pack, py::handle x, py::handle ids
   const OutputState<T> final(true, shape, std::ssize(batch.lengths));
   const Results<T> results{std::move(y.sequences), final.rows()};
   std::optional<Tape<T>> tape;
-  interruptibly([&](Interrupt& interrupt) {
-    if (dropout) tape = forward<T>(pack, batch, results, *dropout, interrupt);
-    else infer(*pack, batch, results, interrupt);
+  interruptibly([&] {
+    if (dropout) tape = forward<T>(pack, batch, results, *dropout);
+    else infer(*pack, batch, results);
   });
   return py::make_tuple(y.array.object(), final.h.object(), final.c.object(),
                         tape ? py::cast(std::move(*tape)) : py::none());
@@ -174,7 +175,7 @@ py::tuple run_backward(const Tape<T>& tape, py::handle dy, py::handle dh, py::ha
     }));
     if (want_deltas) gradients.deltas.push_back({delta_h.of(pass), delta_c.of(pass)});
   }
-  interruptibly([&](Interrupt& interrupt) { backward(tape, d_output, d_final, gradients, interrupt); });
+  interruptibly([&] { backward(tape, d_output, d_final, gradients); });
   return py::make_tuple(arrays, (from_table ? d_table : dx.array).object(), d_initial.h.object(), d_initial.c.object(),
                         delta_h.array.object(), delta_c.array.object());
 }
@@ -185,7 +186,7 @@ py::tuple trace(const Tape<T>& tape) {
   const Recipe& recipe = tape.pack->recipe;
   const OutputSteps<T> h(tape, shape.h_width()), c(tape, shape.c_width());
   const OutputSteps<T> gates(tape, recipe.saved_slots > 0 ? recipe.gates * shape.hidden : 0);
-  without_gil([&] {
+  interruptibly([&] {
     for (Index pass = 0; pass < shape.pass_count(); ++pass)
       read_trace<T>(tape, pass, {{h.of(pass), c.of(pass)}, gates.of(pass)});
   });
@@ -196,8 +197,13 @@ template <class T>
 struct TypedStream final : AnyStream {
   TypedStream(std::shared_ptr<const Pack<T>> pack, Index batch) : stream(std::move(pack), batch) {}
 
-  void run_part(const void* x, Index steps, void* y, Index length) noexcept override {
-    stream.run_part(static_cast<const T*>(x), steps, static_cast<T*>(y), length);
+  bool run_part(const void* x, Index steps, void* y, Index length) noexcept override {
+    try {
+      stream.run_part(static_cast<const T*>(x), steps, static_cast<T*>(y), length);
+      return true;
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
   }
   void* state(bool cell, Index layer, Index row) noexcept override {
     return (cell ? stream.c(layer) : stream.h(layer))[row];

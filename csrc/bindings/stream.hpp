@@ -13,7 +13,8 @@ struct StreamSizes {
 
 struct AnyStream {
   virtual ~AnyStream() = default;
-  virtual void run_part(const void* x, std::ptrdiff_t steps, void* y, std::ptrdiff_t length) noexcept = 0;
+  /// False if memory ran out, which only the widest narrow layers need.
+  virtual bool run_part(const void* x, std::ptrdiff_t steps, void* y, std::ptrdiff_t length) noexcept = 0;
   /// One row of a layer's live h or c.
   virtual void* state(bool cell, std::ptrdiff_t layer, std::ptrdiff_t row) noexcept = 0;
   virtual void reset(std::ptrdiff_t row) noexcept = 0;

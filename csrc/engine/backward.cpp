@@ -40,11 +40,13 @@ class BackwardLoop {
   }
 
   void run() {
+    const bool polls_each_step = sweep_.polls_each_step();
     while (step_ > 0) {
-      sweep_.interrupt.poll();
+      Interrupt::poll();
       // The chunk fills from its end, so that its rows are in the track's order.
       Index chunk_row = capacity_, pending = 0;
       for (; step_ > 0 && band_.live(step_ - 1, live_) <= chunk_row; pending = live_) {
+        if (polls_each_step) Interrupt::poll();
         live_ = band_.live(--step_, live_);
         row_ -= live_;
         chunk_row -= live_;

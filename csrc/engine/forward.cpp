@@ -32,10 +32,14 @@ class TimeLoop {
   }
 
   Track<T> run() && {
+    const bool polls_each_step = sweep_.polls_each_step();
     while (step_ < band_.steps()) {
-      sweep_.interrupt.poll();
+      Interrupt::poll();
       const Index end = project_inputs();
-      for (Index chunk_row = 0; step_ < end; ++step_) chunk_row += advance(chunk_row);
+      for (Index chunk_row = 0; step_ < end; ++step_) {
+        if (polls_each_step) Interrupt::poll();
+        chunk_row += advance(chunk_row);
+      }
     }
     return std::move(track_);
   }

@@ -24,14 +24,14 @@ Linear<T>::Linear(Matrix<const T> weight, const T* bias, bool trainable, Index t
 
 template <class T>
 void Linear<T>::forward(Rows<const T> x, Matrix<T> y, Index threads) const {
-  spread<T>(threads, y.rows, y.columns, y.columns > y.rows, [&](const Block& block) {
+  spread_product<T>(threads, y.rows, y.columns, inputs_, [&](const Block& block) {
     forward(x.from(block.rows.begin), block.rows.size(), y.from(block.rows.begin), block.columns);
   });
 }
 
 template <class T>
 void Linear<T>::backward(Rows<const T> dy, Matrix<T> dx, Index threads) const {
-  spread<T>(threads, dx.rows, dx.columns, dx.columns > dx.rows, [&](const Block& block) {
+  spread_product<T>(threads, dx.rows, dx.columns, outputs_, [&](const Block& block) {
     backward(dy.from(block.rows.begin), block.rows.size(), dx.from(block.rows.begin), block.columns);
   });
 }
@@ -47,6 +47,7 @@ void weight_gradient(Matrix<const T> dy, const T* const* x, Matrix<T> d_weight, 
     T* const bias_sums = d_bias && block.columns.begin == 0 ? d_bias + block.rows.begin : nullptr;
     if (bias_sums && !accumulate) std::fill_n(bias_sums, block.rows.size(), T{});
     for (Index chunk = 0; chunk < chunks; ++chunk) {
+      if (chunk > 0) Interrupt::poll();
       const Range depth = part_of(dy.rows, chunk, chunks);
       const Matrix<const T> part{dy.from(depth.begin, block.rows.begin), depth.size(), block.rows.size()};
       Packed<T>::plain(x + depth.begin, depth.size(), block.columns, precision, 1)

@@ -23,8 +23,9 @@ Index team_size(const Architecture& a, Index sequences, Index threads, Index ele
   // of sequences needs its own copy of the gradients.
   constexpr Index kRowsToHideMisses = 24;
   const Index bytes = weights * element_bytes;
-  const bool crowded = bytes > l2_bytes() && sequences * directions < kRowsToHideMisses * threads;
-  return useful == threads && (crowded || (training && bytes > 4 * l2_bytes())) ? threads : 1;
+  const Index l2 = training ? kTypicalL2Bytes : l2_bytes();  // in training, the shares decide the order of sums
+  const bool crowded = bytes > l2 && sequences * directions < kRowsToHideMisses * threads;
+  return useful == threads && (crowded || (training && bytes > 4 * l2)) ? threads : 1;
 }
 
 std::vector<Band> cut_into_bands(const Band& share) {

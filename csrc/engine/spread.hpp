@@ -27,4 +27,14 @@ PYRNN_INLINE void spread(Index threads, Index rows, Index columns, bool by_colum
   });
 }
 
+/// Spreads the result of a product of the given depth, and cuts long blocks into pieces that Ctrl-C can come between.
+template <class T, class Body>
+void spread_product(Index threads, Index rows, Index columns, Index depth, const Body& body) {
+  constexpr Index kFewestRows = 96;  // that pay for reading the weights again
+  spread<T>(threads, rows, columns, columns > rows, [&](const Block& block) {
+    in_pieces(block.rows, static_cast<double>(depth * block.columns.size()), kFewestRows,
+              [&](Range piece) { body(Block{block.member, piece, block.columns}); });
+  });
+}
+
 }  // namespace pyrnn

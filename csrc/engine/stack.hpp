@@ -1,5 +1,6 @@
 // The engine's entry points: a ragged batch through all layers and directions, and back.
-// Shapes are the caller's responsibility; the Python bindings check them.
+// Shapes are the caller's responsibility; the Python bindings check them. Under an Interrupt::Scope, they may throw
+// Interrupted.
 #pragma once
 
 #include <memory>
@@ -59,15 +60,14 @@ struct Trace : PerStep<T> {
 };
 
 template <class T>
-void infer(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& results, Interrupt& interrupt);
+void infer(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& results);
 
 template <class T>
 Tape<T> forward(std::shared_ptr<const Pack<T>> pack, const Batch<T>& batch, const Results<T>& results,
-                const Dropout& dropout, Interrupt& interrupt);
+                const Dropout& dropout);
 
 template <class T>
-void backward(const Tape<T>& tape, const Sequences<const T>& dy, State<const T> d_final, const Gradients<T>& gradients,
-              Interrupt& interrupt);
+void backward(const Tape<T>& tape, const Sequences<const T>& dy, State<const T> d_final, const Gradients<T>& gradients);
 
 template <class T>
 void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace);

@@ -21,13 +21,13 @@ class LayerBackward {
         shapes_(shape_.parameter_shapes(layer)),
         sums_(static_cast<std::size_t>(shape_.direction_count() * shares_)) {}
 
-  void run(const Sequences<const T>& dy, State<const T> d_final, const Sequences<T>& dx, Interrupt& interrupt) {
+  void run(const Sequences<const T>& dy, State<const T> d_final, const Sequences<T>& dx) {
     const Index directions = shape_.direction_count(), inputs = shapes_[0].columns;
     const Owned<T> reverse_dx = directions == 2 && !dx.empty() ? Owned<T>(tape_.lengths, inputs) : Owned<T>();
     each_share(tape_.schedule, directions, [&](Index direction, Index share) {
       const Index pass = first_pass_ + direction, state_row = pass * std::ssize(tape_.lengths);
       Sums& sums = at(sums_, direction * shares_ + share) = make_sums(pass, share);
-      const BackwardSweep<T> sweep{{*tape_.pack, pass, tape_.schedule, interrupt},
+      const BackwardSweep<T> sweep{{*tape_.pack, pass, tape_.schedule},
                                    dy,
                                    d_final.from(state_row),
                                    sums.parameters,
@@ -122,8 +122,8 @@ class LayerBackward {
 }  // namespace
 
 template <class T>
-void backward(const Tape<T>& tape, const Sequences<const T>& dy, State<const T> d_final, const Gradients<T>& gradients,
-              Interrupt& interrupt) {
+void backward(const Tape<T>& tape, const Sequences<const T>& dy, State<const T> d_final,
+              const Gradients<T>& gradients) {
   if (!tape.pack->trainable) throw std::invalid_argument("backward needs a tape made with trainable weights");
   const FlushDenormals flush;
   const Architecture& shape = tape.pack->architecture;
@@ -133,15 +133,14 @@ void backward(const Tape<T>& tape, const Sequences<const T>& dy, State<const T> 
     Owned<T> below = layer > 0 ? Owned<T>(tape.lengths, shape.output_width()) : Owned<T>();
     LayerBackward<T>(tape, layer, gradients)
         .run(layer + 1 == shape.layers ? dy : read_only(above.sequences), d_final,
-             layer > 0 ? below.sequences : gradients.x, interrupt);
+             layer > 0 ? below.sequences : gradients.x);
     if (layer > 0) drop_between_layers(below.sequences, tape.lengths, shape.output_width(), tape.dropout, layer - 1);
     above = std::move(below);
   }
 }
 
-template void backward(const Tape<float>&, const Sequences<const float>&, State<const float>, const Gradients<float>&,
-                       Interrupt&);
+template void backward(const Tape<float>&, const Sequences<const float>&, State<const float>, const Gradients<float>&);
 template void backward(const Tape<double>&, const Sequences<const double>&, State<const double>,
-                       const Gradients<double>&, Interrupt&);
+                       const Gradients<double>&);
 
 }  // namespace pyrnn

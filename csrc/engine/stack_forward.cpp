@@ -23,7 +23,7 @@ std::array<Grid<T>, 2> project_table(const Pack<T>& pack, Matrix<const T> table)
 /// Keeps a track of every sweep if `tracks` is given.
 template <class T>
 void run_layers(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& results, const Dropout& dropout,
-                const Schedule& schedule, std::vector<std::vector<Track<T>>>* tracks, Interrupt& interrupt) {
+                const Schedule& schedule, std::vector<std::vector<Track<T>>>* tracks) {
   const FlushDenormals flush;
   const Architecture& shape = pack.architecture;
   const Index directions = shape.direction_count(), sequences = std::ssize(batch.lengths);
@@ -45,7 +45,7 @@ void run_layers(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& re
     const Sequences<T>& y = output_of(layer);
     each_share(schedule, directions, [&](Index direction, Index share) {
       const Index pass = layer * directions + direction;
-      const ForwardSweep<T> sweep{{pack, pass, schedule, interrupt},
+      const ForwardSweep<T> sweep{{pack, pass, schedule},
                                   layer == 0 ? batch.x : below,
                                   batch.ids,
                                   layer == 0 ? at(projected, direction).from(0) : Rows<T>{},
@@ -68,14 +68,13 @@ void run_layers(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& re
 }  // namespace
 
 template <class T>
-void infer(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& results, Interrupt& interrupt) {
-  run_layers<T>(pack, batch, results, {}, make_schedule(pack.architecture, batch.lengths, kBytes<T>, false), nullptr,
-                interrupt);
+void infer(const Pack<T>& pack, const Batch<T>& batch, const Results<T>& results) {
+  run_layers<T>(pack, batch, results, {}, make_schedule(pack.architecture, batch.lengths, kBytes<T>, false), nullptr);
 }
 
 template <class T>
 Tape<T> forward(std::shared_ptr<const Pack<T>> pack, const Batch<T>& batch, const Results<T>& results,
-                const Dropout& dropout, Interrupt& interrupt) {
+                const Dropout& dropout) {
   const Architecture& shape = pack->architecture;
   Tape<T> tape{
       std::move(pack), batch.lengths, dropout, make_schedule(shape, batch.lengths, kBytes<T>, true), {}, 0, {}};
@@ -86,7 +85,7 @@ Tape<T> forward(std::shared_ptr<const Pack<T>> pack, const Batch<T>& batch, cons
       kernels<T>().copy(tape.table[row], batch.table[row], shape.inputs);
   }
   tape.tracks.resize(static_cast<std::size_t>(shape.pass_count() * tape.schedule.share_count()));
-  run_layers(*tape.pack, batch, results, dropout, tape.schedule, &tape.tracks, interrupt);
+  run_layers(*tape.pack, batch, results, dropout, tape.schedule, &tape.tracks);
   return tape;
 }
 
@@ -95,12 +94,14 @@ void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace) {
   const Pack<T>& pack = *tape.pack;
   const Architecture& shape = pack.architecture;
   const FlushDenormals flush;
+  constexpr Index kStepsBetweenPolls = 128;
   const Grid<T> recalled(1, pack.recipe.recalls_h ? shape.hidden : 0);
   const bool backwards = shape.runs_backwards(pass % shape.direction_count());
   for (Index share = 0; share < tape.schedule.share_count(); ++share) {
     for (const Track<T>& track : at(tape.tracks, pass * tape.schedule.share_count() + share)) {
       const Band& band = *track.band;
       for (Index step = 0, row = 0, live = band.size(); live > 0; live = band.live(++step, live)) {
+        if (step % kStepsBetweenPolls == 0) Interrupt::poll();
         for (Index i = 0; i < live; ++i, ++row) {
           const auto place = [&](const Sequences<T>& to) { return row_at(to, band, i, step, backwards); };
           const Index after = band.size() + row;
@@ -119,10 +120,9 @@ void read_trace(const Tape<T>& tape, Index pass, const Trace<T>& trace) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type
-#define PYRNN_INSTANTIATE(T)                                                                                   \
-  template void infer(const Pack<T>&, const Batch<T>&, const Results<T>&, Interrupt&);                         \
-  template Tape<T> forward(std::shared_ptr<const Pack<T>>, const Batch<T>&, const Results<T>&, const Dropout&, \
-                           Interrupt&);                                                                        \
+#define PYRNN_INSTANTIATE(T)                                                                                    \
+  template void infer(const Pack<T>&, const Batch<T>&, const Results<T>&);                                      \
+  template Tape<T> forward(std::shared_ptr<const Pack<T>>, const Batch<T>&, const Results<T>&, const Dropout&); \
   template void read_trace(const Tape<T>&, Index, const Trace<T>&);
 // NOLINTEND(bugprone-macro-parentheses)
 PYRNN_INSTANTIATE(float)

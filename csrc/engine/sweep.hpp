@@ -51,9 +51,10 @@ struct Sweep {
   const Pack<T>& pack;
   Index pass;
   const Schedule& schedule;
-  Interrupt& interrupt;
 
   bool backwards() const { return pack.architecture.runs_backwards(pass % pack.architecture.direction_count()); }
+  /// The loops poll once a chunk, but with large weights a chunk of one sequence's steps can take seconds.
+  bool polls_each_step() const { return pack.architecture.recurrent_weights() > Index{1} << 20; }
   /// Where this direction starts in a row of y.
   Index y_column() const { return pass % pack.architecture.direction_count() * pack.architecture.h_width(); }
 };

@@ -16,13 +16,13 @@ Index dense_threads(const Linear<T>& weights, Index rows) {
 template <class T>
 void dense(const Linear<T>& weights, Matrix<const T> x, bool tanh, Rows<T> y) {
   const FlushDenormals flush;
-  spread<T>(dense_threads(weights, x.rows), x.rows, weights.outputs(), weights.outputs() > x.rows,
-            [&](const Block& block) {
-              weights.forward(x.from(block.rows.begin), block.rows.size(), y.from(block.rows.begin), block.columns);
-              for (Index row = block.rows.begin; tanh && row < block.rows.end; ++row) {
-                kernels<T>().tanh(y[row] + block.columns.begin, block.columns.size());
-              }
-            });
+  spread_product<T>(
+      dense_threads(weights, x.rows), x.rows, weights.outputs(), weights.inputs(), [&](const Block& block) {
+        weights.forward(x.from(block.rows.begin), block.rows.size(), y.from(block.rows.begin), block.columns);
+        for (Index row = block.rows.begin; tanh && row < block.rows.end; ++row) {
+          kernels<T>().tanh(y[row] + block.columns.begin, block.columns.size());
+        }
+      });
 }
 
 template <class T>

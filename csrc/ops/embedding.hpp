@@ -27,11 +27,11 @@ void embed_backward(Matrix<const Id> ids, Rows<const T> dy, Matrix<T> d_table) {
   // Each thread owns some rows of the table, so every row's sum keeps its order.
   parallel_ranges(d_table.rows, copy_work(ids.rows * ids.columns * d_table.columns) / 2, 1, [&](Range own) {
     for (Index row = own.begin; row < own.end; ++row) std::fill_n(d_table[row], d_table.columns, T{});
-    for (Index row = 0; row < ids.rows; ++row) {
+    each_in({0, ids.rows}, copy_work(ids.columns * d_table.columns), [&](Index row) {
       for (const Id id : std::span(ids[row], ids[row] + ids.columns)) {
         if (id >= own.begin && id < own.end) k.add(d_table[id], dy[row], d_table.columns);
       }
-    }
+    });
   });
 }
 

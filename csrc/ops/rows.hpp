@@ -13,9 +13,7 @@ namespace pyrnn {
 /// Calls body(row) for each row. `work` is a row's cost in multiply-adds.
 template <class Body>
 void each_row(Index rows, double work, const Body& body) {
-  parallel_ranges(rows, static_cast<double>(rows) * work, 1, [&](Range part) {
-    for (Index row = part.begin; row < part.end; ++row) body(row);
-  });
+  parallel_ranges(rows, static_cast<double>(rows) * work, 1, [&](Range part) { each_in(part, work, body); });
 }
 
 /// The sum of body(row), added in an order that depends only on the number of threads.
@@ -24,9 +22,8 @@ double sum_over_rows(Index rows, double work, const Body& body) {
   const Index parts = most(1, least(rows, threads_for(static_cast<double>(rows) * work)));
   std::vector<double> sums(static_cast<std::size_t>(parts));
   parallel_for(parts, [&](Index index) {
-    const Range part = part_of(rows, index, parts);
     double sum = 0;
-    for (Index row = part.begin; row < part.end; ++row) sum += body(row);
+    each_in(part_of(rows, index, parts), work, [&](Index row) { sum += body(row); });
     sums[static_cast<std::size_t>(index)] = sum;
   });
   return std::accumulate(sums.begin(), sums.end(), 0.0);

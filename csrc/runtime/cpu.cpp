@@ -1,18 +1,12 @@
 #include "runtime/cpu.hpp"
 
-#include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <thread>
 
 #ifdef __linux__
-#include <sched.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 #endif
@@ -56,37 +50,6 @@ const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precisi
   return nullptr;
 }
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
-#ifdef __linux__
-/// The tightest CPU quota, in cores, on this process's control group or any above it.
-double cgroup_quota() {
-  namespace fs = std::filesystem;
-  double cores = HUGE_VAL;
-  const auto limit = [&](std::istream& quota_file, std::istream& period_file) {
-    double quota = 0, period = 0;  // "max" and -1 mean no quota
-    if (quota_file >> quota && period_file >> period && quota > 0 && period > 0)
-      cores = std::min(cores, quota / period);
-  };
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {  // id:controllers:path
-    const bool version2 = line.starts_with("0::");
-    if (!version2 && line.find(":cpu,") == std::string::npos && line.find(":cpu:") == std::string::npos) continue;
-    const fs::path root = version2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-    for (fs::path group = fs::path(line.substr(line.rfind(':') + 1)).relative_path();; group = group.parent_path()) {
-      std::ifstream quota(root / group / (version2 ? "cpu.max" : "cpu.cfs_quota_us"));
-      std::ifstream period(root / group / "cpu.cfs_period_us");
-      limit(quota, version2 ? quota : period);
-      if (group.empty()) break;
-    }
-  }
-  return cores;
-}
-#endif
-
 }  // namespace
 
 std::vector<const InstructionSet*> supported_instruction_sets() {
@@ -107,7 +70,8 @@ std::vector<const InstructionSet*> supported_instruction_sets() {
 std::atomic<const InstructionSet*> detail::chosen_set{nullptr};
 
 const InstructionSet& detail::choose_instruction_set() {
-  const std::string wanted = environment("PYRNN_ISA");
+  const char* const variable = std::getenv("PYRNN_ISA");
+  const std::string wanted = variable ? variable : "";
   std::string names;
   for (const InstructionSet* set : supported_instruction_sets()) {
     if (wanted.empty() || wanted == set->name) {
@@ -133,26 +97,11 @@ void use_instruction_set(const InstructionSet& set, const NarrowKernels* bfloat1
 }
 
 Index l2_bytes() {
-  constexpr Index kTypical = Index{1} << 20;
 #ifdef _SC_LEVEL2_CACHE_SIZE
   static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
   if (reported > 0) return reported;
 #endif
-  return kTypical;
-}
-
-Index default_thread_count() {
-  for (const char* name : {"PYRNN_NUM_THREADS", "OMP_NUM_THREADS"}) {
-    const Index count = std::strtol(environment(name).c_str(), nullptr, 10);  // OpenMP's "4,2" means 4 at the top
-    if (count > 0) return count;
-  }
-  double cores = std::thread::hardware_concurrency();
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
-  cores = std::min(cores, std::ceil(cgroup_quota()));
-#endif
-  return most(1, static_cast<Index>(cores));
+  return kTypicalL2Bytes;
 }
 
 }  // namespace pyrnn

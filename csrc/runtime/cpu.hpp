@@ -1,4 +1,4 @@
-// What the machine offers: its instruction sets, caches and cores.
+// What the machine offers: its instruction sets and caches.
 #pragma once
 
 #include <atomic>
@@ -38,10 +38,8 @@ const Kernels<T>& kernels() {
   else return instruction_set().float64;
 }
 
-/// The size of one core's level 2 cache.
+inline constexpr Index kTypicalL2Bytes = Index{1} << 20;
+/// The size of one core's level 2 cache. Cores of one CPU can differ, so no result may depend on it.
 Index l2_bytes();
-
-/// PYRNN_NUM_THREADS, else OMP_NUM_THREADS, else the cores that affinity and the cgroup quota allow.
-Index default_thread_count();
 
 }  // namespace pyrnn

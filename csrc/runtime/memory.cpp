@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <exception>
 #include <mutex>
 #include <new>
 #include <utility>
@@ -12,14 +13,17 @@
 #include <sys/mman.h>
 #endif
 
+// The address sanitizer is told each buffer's true size and life, which recycling would hide from it.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>  // its macros do nothing in other builds
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
+
 namespace pyrnn {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(PYRNN_NO_RECYCLING)
-constexpr bool kRecycle = false;  // so that the sanitizer sees each buffer's true size and life
-#else
-constexpr bool kRecycle = true;
-#endif
 constexpr Index kMaxIdleBytes = Index{256} << 20;
 constexpr Index kMaxBytes = Index{1} << 46;
 constexpr std::align_val_t kAlignment{64};
@@ -29,6 +33,13 @@ struct alignas(64) Header {
   Index bytes;
   Header* next;
 };
+
+/// Leaves only the first `usable` bytes after the header open to the program.
+void* expose(Header* block, [[maybe_unused]] Index usable) {
+  ASAN_POISON_MEMORY_REGION(&block->next + 1, sizeof(Header) - sizeof(Index) - sizeof(void*) + block->bytes);
+  ASAN_UNPOISON_MEMORY_REGION(block + 1, usable);
+  return block + 1;
+}
 
 /// Sizes are rounded up to four steps an octave, so that similar calls share blocks.
 Index rounded_size(Index bytes) {
@@ -105,14 +116,18 @@ Index checked_product(Index a, Index b) {
   return product;
 }
 
-void* acquire_memory(Index bytes) {
-  return (kRecycle ? per_process<Recycler>().take(rounded_size(bytes)) : allocate(bytes)) + 1;
-}
+void* acquire_memory(Index bytes) { return expose(per_process<Recycler>().take(rounded_size(bytes)), bytes); }
 
 void release_memory(void* memory) noexcept {
   Header* block = static_cast<Header*>(memory) - 1;
-  if (kRecycle) per_process<Recycler>().give(block);
-  else ::operator delete(block, kAlignment);
+  expose(block, 0);
+  try {
+    per_process<Recycler>().give(block);
+  } catch (const std::bad_alloc&) {  // a forked child had no memory for a recycler of its own
+    ::operator delete(block, kAlignment);
+  }
 }
+
+void prepare_to_throw() noexcept { [[maybe_unused]] const volatile int state = std::uncaught_exceptions(); }
 
 }  // namespace pyrnn

@@ -14,6 +14,10 @@ Index checked_product(Index a, Index b);
 void* acquire_memory(Index bytes);
 void release_memory(void* memory) noexcept;
 
+/// A thread's first exception allocates its thread-local state, and the C library aborts if that fails. Called while
+/// there is still memory, this lets the thread throw std::bad_alloc later.
+void prepare_to_throw() noexcept;
+
 /// Uninitialised elements on a cache line's boundary.
 template <class T>
 class Buffer {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -13,8 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/cpu.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/fork.hpp"
+#include "runtime/memory.hpp"
 
 namespace pyrnn {
 namespace {
@@ -47,8 +49,10 @@ struct Share {
   void (*call)(const void*, Index) = nullptr;
   const void* body = nullptr;
   Index first = 0, stride = 1, tasks = 0;
+  Interrupt* interrupt = nullptr;
 
   std::exception_ptr run() const noexcept {
+    const Interrupt::Scope scope(interrupt);
     try {
       for (Index task = first; task < tasks; task += stride) call(body, task);
       return nullptr;
@@ -58,14 +62,31 @@ struct Share {
   }
 };
 
+/// The C library allocates thread-local storage at its first use, and aborts if it cannot. This uses it now, or returns
+/// false if memory is too short for that.
+bool claim_thread_storage() {
+  constexpr std::size_t kAmple = std::size_t{256} << 10;
+  void* volatile probe = std::malloc(kAmple);
+  if (!probe) return false;
+  std::free(probe);
+  prepare_to_throw();
+  [[maybe_unused]] const Interrupt* volatile own_storage = Interrupt::current();
+  return true;
+}
+
 /// A thread's mailbox, alone on its cache lines.
 class alignas(128) Worker {
  public:
+  /// Waits until the thread has the memory that it needs, so that no task takes that first. If the thread cannot
+  /// start, the caller takes its shares.
   void start() {
+    const Cpus cpus = allowed_cpus();
     try {
-      std::thread([this] { serve(); }).detach();
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): with no thread, the caller takes its shares
+      std::thread([this, &cpus] { serve(cpus); }).detach();
+    } catch (const std::system_error&) {
+      return;
     }
+    await(kIdle);
   }
 
   void offer(const Share& share) {
@@ -87,9 +108,13 @@ class alignas(128) Worker {
   }
 
  private:
-  enum State : std::uint8_t { kIdle, kOffered, kTaken };
+  enum State : std::uint8_t { kStarting, kIdle, kOffered, kTaken };
 
-  [[noreturn]] void serve() {
+  void serve(const Cpus& cpus) {
+    const bool viable = claim_thread_storage();
+    run_on(cpus);
+    announce(kIdle);
+    if (!viable) return;
     const FlushDenormals flush;
     for (;;) {
       await(kOffered);
@@ -107,14 +132,20 @@ class alignas(128) Worker {
   /// A worker that wakes to find its share gone spins again, because more are likely to follow.
   void await(State state) {
     while (!spin_until([&] { return state_.load(std::memory_order_acquire) == state; })) {
-      std::unique_lock lock(mutex_);
-      ++sleepers_;
-      if (state_ != state) wake_.wait(lock);
-      --sleepers_;
+      sleep_unless(state);
+      Interrupt::ask();  // the caller must hear Ctrl-C for the workers, even after its own tasks have ended
     }
   }
 
-  std::atomic<State> state_{kIdle};
+  /// Always with a time limit: the plain `wait` would tie the library to libstdc++ 12 or later.
+  void sleep_unless(State state) {
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    if (state_ != state) wake_.wait_for(lock, Interrupt::current() ? Interrupt::kInterval : std::chrono::hours(24));
+    --sleepers_;
+  }
+
+  std::atomic<State> state_{kStarting};
   std::atomic<int> sleepers_{0};
   Share share_;
   std::exception_ptr error_;
@@ -132,16 +163,15 @@ class Pool {
       return;
     }
     const auto helpers = static_cast<std::size_t>(share.stride - 1);
+    const Nested nested;
     while (workers_.size() < helpers) workers_.emplace_back(std::make_unique<Worker>())->start();
     for (std::size_t i = 0; i < helpers; ++i) {
       share.first = static_cast<Index>(i) + 1;
       workers_[i]->offer(share);
     }
     share.first = 0;
-    nested_ = true;
     std::exception_ptr first_error = share.run();
     for (std::size_t i = 0; i < helpers; ++i) workers_[i]->take();
-    nested_ = false;
     for (std::size_t i = 0; i < helpers; ++i) {
       std::exception_ptr error = workers_[i]->finish();
       if (!first_error) first_error = std::move(error);
@@ -150,6 +180,11 @@ class Pool {
   }
 
  private:
+  struct Nested {
+    Nested() { nested_ = true; }
+    ~Nested() { nested_ = false; }
+  };
+
   static inline thread_local bool nested_ = false;  // a thread must not try a mutex that it holds
   std::mutex busy_;
   std::vector<std::unique_ptr<Worker>> workers_;
@@ -179,7 +214,7 @@ Index threads_for(double work) {
 }
 
 void detail::run_on_pool(Index tasks, void (*call)(const void*, Index), const void* body) {
-  per_process<Pool>().run({.call = call, .body = body, .tasks = tasks});
+  per_process<Pool>().run({.call = call, .body = body, .tasks = tasks, .interrupt = Interrupt::current()});
 }
 
 }  // namespace pyrnn

@@ -4,6 +4,7 @@
 
 #include "common/views.hpp"
 #include "runtime/denormals.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace pyrnn {
 

@@ -1,15 +1,14 @@
-find_package(doctest 2.4 QUIET)
-if(NOT doctest_FOUND)
-  include(FetchContent)
-  FetchContent_Declare(doctest GIT_REPOSITORY https://github.com/doctest/doctest.git GIT_TAG v2.4.12 GIT_SHALLOW ON)
-  FetchContent_MakeAvailable(doctest)
-endif()
+find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)  # scripts/check fetches it if it is not installed
 
-set(suites activations bptt cells dropout losses memory narrow ops optimizer pool product stream threads)
+set(suites activations bptt cells cores dropout losses memory narrow ops optimizer pool product stream threads)
 list(TRANSFORM suites REPLACE "(.+)" "test_\\1.cpp" OUTPUT_VARIABLE sources)
 add_executable(pyrnn_tests main.cpp network.cpp ${sources})
-target_link_libraries(pyrnn_tests PRIVATE pyrnn::core doctest::doctest)
+target_link_libraries(pyrnn_tests PRIVATE pyrnn::core)
+target_include_directories(pyrnn_tests SYSTEM PRIVATE ${DOCTEST_INCLUDE_DIR})
 target_compile_definitions(pyrnn_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)  # they also compile faster
+if(PYRNN_SANITIZE MATCHES address)
+  set_source_files_properties(test_memory.cpp PROPERTIES COMPILE_DEFINITIONS PYRNN_ADDRESS_SANITIZER)
+endif()
 
 # GCC takes the test's own operator new, which counts allocations, for the standard one.
 set_source_files_properties(test_stream.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)

@@ -54,14 +54,14 @@ class Arrays {
 };
 
 template <class T>
-Tensors gradients_of(const Problem& problem, const Tape<T>& tape, Interrupt& interrupt) {
+Tensors gradients_of(const Problem& problem, const Tape<T>& tape) {
   const Architecture& shape = problem.shape;
   Arrays<T> d_outputs(problem, problem.d_outputs, false), d_inputs(problem, problem.inputs, true);
   Gradients<T> gradients{.parameters = d_inputs.template parameters<T>(), .initial = d_inputs.template state<T>()};
   if (problem.ids.empty()) gradients.x = d_inputs.template sequences<T>("x", shape.inputs);
   else gradients.table = d_inputs.template rows<T>("x", shape.inputs);
   backward(tape, d_outputs.template sequences<const T>("y", shape.output_width()), d_outputs.template state<const T>(),
-           gradients, interrupt);
+           gradients);
   return d_inputs.tensors();
 }
 
@@ -138,14 +138,14 @@ Outcome solve(const Problem& problem, Run run, Interrupt* last_call) {
   Results<T> results{.final = outputs.template state<T>()};
   if (run != Run::kInferStateOnly) results.y = outputs.template sequences<T>("y", shape.output_width());
 
-  Interrupt never;
-  Interrupt& interrupt = last_call ? *last_call : never;
+  const Interrupt::Scope forward_call(run == Run::kForwardAndBackward ? nullptr : last_call);
   if (!taped) {
-    infer(*pack, batch, results, interrupt);
+    infer(*pack, batch, results);
     return {outputs.tensors(), {}};
   }
-  const Tape<T> tape = forward(pack, batch, results, problem.dropout, run == Run::kForward ? interrupt : never);
-  return {outputs.tensors(), run == Run::kForward ? Tensors() : gradients_of(problem, tape, interrupt)};
+  const Tape<T> tape = forward(pack, batch, results, problem.dropout);
+  const Interrupt::Scope backward_call(last_call);
+  return {outputs.tensors(), run == Run::kForward ? Tensors() : gradients_of(problem, tape)};
 }
 
 template std::shared_ptr<const Pack<float>> pack_of(const Problem&, bool);

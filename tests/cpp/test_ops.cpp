@@ -177,8 +177,7 @@ TEST_CASE("orthonormalized rows are orthonormal") {
   Random random;
   for (const Index rows : kWidths) {
     Table m(rows, 70, random);
-    Interrupt never;
-    orthonormalize(m.matrix(), never);
+    orthonormalize(m.matrix());
     Values products, identity;
     for (Index i = 0; i < rows * rows; ++i) {
       products.push_back(dot(m[i / rows], m[i % rows], m.columns));

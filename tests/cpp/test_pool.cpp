@@ -80,6 +80,16 @@ TEST_CASE("an exception on any thread reaches the caller once the other tasks ha
   }
 }
 
+TEST_CASE("a caller that only waits for a worker still hears an interrupt") {
+  const Threads scope(2);
+  Interrupt interrupt([] { return runs_each_task_once(5); });  // as a signal handler may use the pool
+  const Interrupt::Scope interruptible(&interrupt);
+  const auto endless_on_the_worker = [](Index task) {
+    while (task == 1) Interrupt::poll();
+  };
+  CHECK_THROWS_AS(on_two_threads(endless_on_the_worker), Interrupted);
+}
+
 TEST_CASE("a task may use the pool") {
   const Threads scope(2);
   on_two_threads([](Index) { CHECK_UNARY(runs_each_task_once(5)); });

@@ -117,10 +117,36 @@ TEST_CASE("an interrupt ends a call, and the next call works") {
 
 TEST_CASE("only the owner of an interrupt asks, and then every thread stops") {
   Interrupt interrupt([] { return true; });
+  const auto poll = [&] {
+    const Interrupt::Scope scope(&interrupt);
+    Interrupt::poll();
+  };
   wait_until_due();
-  std::thread([&] { CHECK_NOTHROW(interrupt.poll()); }).join();
-  CHECK_THROWS_AS(interrupt.poll(), Interrupted);
-  std::thread([&] { CHECK_THROWS_AS(interrupt.poll(), Interrupted); }).join();
+  std::thread([&] { CHECK_NOTHROW(poll()); }).join();
+  CHECK_THROWS_AS(poll(), Interrupted);
+  std::thread([&] { CHECK_THROWS_AS(poll(), Interrupted); }).join();
+  CHECK_NOTHROW(Interrupt::poll());
+}
+
+TEST_CASE("long work is cut into pieces that cover it once, and stops between them") {
+  std::vector<Index> ends{5};
+  const auto run = [&] {
+    in_pieces({5, 1000}, 1e7, 8, [&](Range piece) {
+      CHECK_EQ(piece.begin, ends.back());
+      CHECK_EQ((piece.begin - 5) % 8, 0);
+      ends.push_back(piece.end);
+    });
+  };
+  run();
+  CHECK_GT(ends.size(), 5);
+  CHECK_EQ(ends.back(), 1000);
+
+  Interrupt interrupt([] { return true; });
+  const Interrupt::Scope scope(&interrupt);
+  wait_until_due();
+  ends = {5};
+  CHECK_THROWS_AS(run(), Interrupted);
+  CHECK_EQ(ends.size(), 2);
 }
 
 }  // namespace

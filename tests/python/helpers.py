@@ -96,3 +96,10 @@ def run_python(*arguments, timeout=300, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def shared_library(source, folder):
+    """Compiles C++ source, and returns the library's path."""
+    path = str(folder / "library.so")
+    subprocess.run(["c++", "-shared", "-fPIC", "-x", "c++", "-", "-o", path], input=source, text=True, check=True)
+    return path

@@ -3,13 +3,15 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import threadpoolctl
-from helpers import VARIANTS, assert_close, assert_same, random_layer, run_python
+from helpers import VARIANTS, assert_close, assert_same, random_layer, run_python, shared_library
 
 import pyrnn
+from pyrnn.native import core
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's own interfaces")
 
@@ -62,6 +64,14 @@ def test_threadpoolctl_sees_and_limits_the_pool():
     assert pyrnn.get_num_threads() == 5
 
 
+@pytest.mark.parametrize("limit", [-1, 0, 5000])
+def test_threadpoolctl_may_lift_the_limit(limit):
+    pyrnn.set_num_threads(777)
+    with threadpoolctl.threadpool_limits({"pyrnn": limit}):
+        assert pyrnn.get_num_threads() == (1024 if limit > 0 else int(run_python("-c", COUNT)))
+    assert pyrnn.get_num_threads() == 777
+
+
 COUNT = "import pyrnn; print(pyrnn.get_num_threads())"
 
 
@@ -74,6 +84,60 @@ def test_the_default_thread_count_follows_the_environment():
 def test_the_default_thread_count_follows_affinity():
     pin = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}]); "
     assert run_python("-c", pin + COUNT, PYRNN_NUM_THREADS="", OMP_NUM_THREADS="") == "1\n"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("imports", "binding", "pinned"),
+    [
+        ("torch, sklearn.svm, pyrnn", {"OMP_PROC_BIND": "true"}, False),
+        ("pyrnn, sklearn.svm", {"OMP_PLACES": "threads"}, False),
+        ("sklearn.svm, pyrnn", {"OMP_PROC_BIND": "true"}, True),
+    ],
+)
+def test_openmps_binding_does_not_confine_the_pool_but_the_users_does(imports, binding, pinned):
+    cpus = sorted(os.sched_getaffinity(0))[-1 if pinned else 0 :]
+    script = f"""
+import os
+os.sched_setaffinity(0, {cpus})
+import numpy as np, {imports}
+own, before = os.sched_getaffinity(0), set(os.listdir("/proc/self/task"))
+print(len(own), pyrnn.get_num_threads())
+pyrnn.set_num_threads(2)
+pyrnn.LSTM(8, 64)(np.ones((64, 50, 8)))
+(worker,) = set(os.listdir("/proc/self/task")) - before
+print(sorted(os.sched_getaffinity(int(worker))), os.sched_getaffinity(0) == own)
+"""
+    unset = {"PYRNN_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
+    count = 1 if pinned else int(run_python("-c", COUNT, **unset))
+    assert run_python("-c", script, **unset, **binding) == f"1 {count}\n{cpus} True\n"
+
+
+@linux_only
+def test_training_bits_ignore_the_reported_cache_size(tmp_path):
+    source = """
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <unistd.h>
+extern "C" long sysconf(int name) {
+  if (name == _SC_LEVEL2_CACHE_SIZE) return atol(getenv("L2_BYTES"));
+  return ((long (*)(int))dlsym(RTLD_NEXT, "sysconf"))(name);
+}
+"""
+    script = """
+import hashlib, numpy as np, pyrnn
+pyrnn.set_num_threads(2)
+layer, x = pyrnn.LSTM(8, 200, random_state=0), np.random.default_rng(0).normal(size=(16, 20, 8))
+y, _, tape = layer.forward(x)
+print(hashlib.sha256(layer(x)[0].tobytes() + layer.backward(tape, y).params["weight_hh_l0"].tobytes()).hexdigest())
+"""
+    library = shared_library(source, tmp_path)
+    assert len({run_python("-c", script, LD_PRELOAD=library, L2_BYTES=str(size)) for size in (2**17, 2**24)}) == 1
+
+
+@linux_only
+def test_the_core_does_not_need_the_cpp_library_of_gcc_12():
+    assert b"GLIBCXX_3.4.30" not in Path(core.__file__).read_bytes()
 
 
 def test_an_unknown_instruction_set_is_refused_at_import():
@@ -138,6 +202,90 @@ except KeyboardInterrupt:
     print((layer(x[:, :3])[0] == want).all())
 """
     assert run_python("-c", script, timeout=60) == "True\n"
+
+
+LONG_CALLS = {
+    "attention": "k.attend(rows(n, 64), lengths(n), rows(n, 64), lengths(n), None)",
+    "attention backward": "k.attend_backward(rows(n, 64), lengths(n), rows(n, 64), lengths(n), rows(n, 128))",
+    "attention on a worker": "k.attend(rows(n, 64), lengths(1, n - 1), rows(n, 64), lengths(1, n - 1), None)",
+    "attention in a batch": "k.attend(rows(n, 512), lengths(*[1] * n), rows(10**5, 512), lengths(10**5), owners)",
+    "dense": "dense(2**20, 64).forward(rows(n, 2**20), True)",
+    "dense backward": "dense(2**12, 2**12).backward(rows(10 * n, 2**12), None, rows(10 * n, 2**12), None)",
+    "loss": "k.log_softmax(np.lib.stride_tricks.as_strided(np.zeros(n, 'f4'), (n, n), (0, 4)))",
+}
+
+
+@linux_only
+@pytest.mark.parametrize("call", LONG_CALLS)
+def test_ctrl_c_ends_the_other_long_calls(call):
+    # Each would take many minutes.
+    script = f"""
+import os, signal, threading, numpy as np, pyrnn
+from pyrnn.native import core
+pyrnn.set_num_threads(2)
+k, n = core.float32, 10**6
+owners = np.zeros(n, "i4")
+rows = lambda count, width: np.broadcast_to(np.ones(width, "f4"), (count, width))
+lengths = lambda *values: np.array(values, "i8")
+dense = lambda inputs, outputs: k.Linear(rows(outputs, inputs), None, False, core.Precision.float32)
+try:
+    threading.Timer(0.7, os.kill, [os.getpid(), signal.SIGINT]).start()
+    {LONG_CALLS[call]}
+except KeyboardInterrupt:
+    print(dense(3, 1).forward(rows(1, 3), False))
+"""
+    assert run_python("-c", script, timeout=60) == "[[3.]]\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "layer(x)",
+        "layer(np.broadcast_to(x[0, 0], (10**6, 8)))",  # so long that it takes the GIL to look for signals
+        "layer.stream().run(x[0])",
+        "pyrnn.ManyToOne(epochs=1).fit(x, x[:, 0, 0] > 0)",
+    ],
+)
+def test_the_process_exits_cleanly_while_daemon_threads_are_inside(call):
+    script = f"""
+import threading, time, numpy as np, pyrnn, pyrnn.models
+layer, x = pyrnn.LSTM(8, 64), np.random.default_rng(0).normal(size=(16, 200, 8)).astype("f4")
+def work():
+    while True:
+        {call}
+class Lingering:  # gives the threads time to ask for the GIL while Python shuts down
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+time.lingering = Lingering()
+for _ in range(3):
+    threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+"""
+    run_python("-c", script, timeout=60)
+
+
+@linux_only
+def test_running_out_of_address_space_on_many_threads_is_a_memory_error():
+    script = """
+import os, resource, numpy as np, pyrnn
+pyrnn.set_num_threads(1)
+layer, x = pyrnn.LSTM(16, 64), np.ones((64, 50, 16), "f4")
+want = layer(x)[0]
+pyrnn.set_num_threads(8)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+for room in range(0, 80 << 20, 500 << 10):
+    if os.fork() == 0:
+        tapes, unlimited = [], resource.getrlimit(resource.RLIMIT_AS)
+        resource.setrlimit(resource.RLIMIT_AS, (used + room, unlimited[1]))
+        try:
+            while True:
+                tapes.append(layer.forward(x)[2])
+        except MemoryError:
+            resource.setrlimit(resource.RLIMIT_AS, unlimited)
+            os._exit(int((layer(x)[0] != want).any()))
+    assert os.wait()[1] == 0, room
+"""
+    run_python("-c", script)
 
 
 def test_numpy_keeps_its_subnormals_and_its_global_generator():
