@@ -3,11 +3,12 @@
 import copy
 import gc
 import pickle
+import sys
 import weakref
 
 import pytest
 import torch
-from helpers import run_python
+from helpers import run_python, shared_library
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
@@ -335,3 +336,39 @@ def test_scripting_never_drops_a_subclass():
 def test_accelerate_warns_if_it_finds_nothing():
     with pytest.warns(UserWarning, match="nothing to accelerate"):
         pyrnn.torch.accelerate(nn.GRUCell(4, 5))
+
+
+LONG_CALL = """
+def long_call():
+    import pyrnn.torch
+    pyrnn.set_num_threads(2)
+    with torch.no_grad():
+        return pyrnn.torch.GRU(16, 64)(x)[0].shape == (100, 64, 64)
+import os, signal, sys, torch
+torch.set_num_threads(2)
+x = torch.ones(100, 64, 16)
+torch.ones(10**6).sin()  # starts the workers
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.parametrize("before_the_fork", ["import pyrnn.torch", ""])
+def test_a_forked_child_does_not_wait_for_its_parents_openmp_workers(before_the_fork):
+    script = f"""{LONG_CALL}{before_the_fork}
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(not long_call())
+sys.exit(os.wait()[1] != 0)
+"""
+    run_python("-c", script)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's linker")
+@pytest.mark.parametrize("preloaded", [True, False])
+def test_the_openmp_runtime_that_pytorch_calls_is_the_one_paused(preloaded, tmp_path):
+    other = shared_library(
+        '#include <cstdio>\nextern "C" int omp_pause_resource_all(int) { return puts("other"); }', tmp_path
+    )
+    script = f"""import ctypes; ctypes.CDLL({other!r}, {"ctypes.RTLD_GLOBAL" if preloaded else "ctypes.RTLD_LOCAL"})
+{LONG_CALL}long_call()"""
+    assert run_python("-c", script) == "other\n" * preloaded
