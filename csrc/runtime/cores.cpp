@@ -6,10 +6,11 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
+#include <numeric>
 #include <string>
 #include <string_view>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #ifdef __linux__
@@ -44,23 +45,23 @@ std::vector<std::string> openmp_runtimes() {
   return found;
 }
 
-/// All of a runtime's places, if it is the one that confined a thread to `own`; otherwise none.
-Cpus cpus_before_binding(void* runtime, const Cpus& own) {
-  const auto processors = reinterpret_cast<int (*)()>(dlsym(runtime, "omp_get_num_procs"));
-  const auto places = reinterpret_cast<int (*)()>(dlsym(runtime, "omp_get_num_places"));
-  const auto size = reinterpret_cast<int (*)(int)>(dlsym(runtime, "omp_get_place_num_procs"));
-  const auto list = reinterpret_cast<void (*)(int, int*)>(dlsym(runtime, "omp_get_place_proc_ids"));
-  if (!processors || !places || !size || !list) return {};
-  Cpus all;
-  for (int place = 0; place < places(); ++place) {
+/// The sets of CPUs that a runtime binds threads to. It took them from the affinity that it found when it started.
+std::vector<Cpus> places_of(const std::string& runtime) {
+  void* library = dlopen(runtime.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (!library) return {};
+  const auto count = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_places"));
+  const auto size = reinterpret_cast<int (*)(int)>(dlsym(library, "omp_get_place_num_procs"));
+  const auto list = reinterpret_cast<void (*)(int, int*)>(dlsym(library, "omp_get_place_proc_ids"));
+  std::vector<Cpus> places(static_cast<std::size_t>(count && size && list ? count() : 0));
+  for (int place = 0; Cpus& cpus : places) {
     std::vector<int> ids(static_cast<std::size_t>(size(place)));
-    list(place, ids.data());
-    for (const int id : ids) all |= Cpus(1) << static_cast<std::size_t>(id);
-    if (place == 0 && all != own) return {};
+    list(place++, ids.data());
+    for (const int id : ids) cpus |= Cpus(1) << static_cast<std::size_t>(id);
   }
-  // Places lie within the affinity that the runtime found at its start, except that GOMP_CPU_AFFINITY can name more.
-  return std::cmp_less_equal(all.count(), processors()) ? all : Cpus();
+  dlclose(library);
+  return places;
 }
+
 #endif
 
 }  // namespace
@@ -74,10 +75,8 @@ Cpus allowed_cpus() {
   constexpr std::array kBindings{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"};
   if (std::ranges::none_of(kBindings, [](const char* name) { return std::getenv(name); })) return all;
   for (const std::string& runtime : openmp_runtimes()) {
-    void* library = dlopen(runtime.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-    if (!library) continue;
-    all |= cpus_before_binding(library, own);
-    dlclose(library);
+    const std::vector<Cpus> places = places_of(runtime);
+    if (!places.empty() && places.front() == own) all = std::reduce(places.begin(), places.end(), all, std::bit_or{});
   }
   run_on(own);  // LLVM's runtime binds a thread that asks it about places
 #endif

@@ -2,8 +2,9 @@
 """The loops over Python objects and ragged data that would be slow in Python."""
 
 from cpython.dict cimport PyDict_GetItemWithError
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
@@ -14,23 +15,31 @@ ctypedef fused Raw:
     double
     uint8_t
 
+ctypedef fused Key:
+    int32_t
+    int64_t
+
+cdef enum:
+    BETWEEN_SIGNALS = 65536  # items between two looks for Ctrl-C
+
 ctypedef fused Real:
     float
     double
 
 
-def index_tokens(list samples):
+def index_tokens(samples):
     """Returns the distinct tokens in order of first use, each token's place among them, and each sample's length."""
     cdef dict places = {}
     cdef list distinct = []
     cdef vector[int32_t] ids
     cdef PyObject* found
-    cdef Py_ssize_t i = 0, before
-    lengths = np.zeros(len(samples), np.int64)
-    cdef int64_t[::1] counts = lengths
-    for sample in tuple(samples):
+    cdef vector[int64_t] counts
+    cdef Py_ssize_t before
+    for sample in samples:
         before = ids.size()
         for token in sample:
+            if ids.size() % BETWEEN_SIGNALS == 0:
+                PyErr_CheckSignals()
             found = PyDict_GetItemWithError(places, token)
             if found == NULL and isinstance(token, float) and token != token:
                 token = None  # no two NaNs are equal, so each would count as a new token
@@ -41,13 +50,46 @@ def index_tokens(list samples):
                 distinct.append(token)
             else:
                 ids.push_back(<object>found)
-        counts[i] = ids.size() - before
-        i += 1
-    result = np.empty(ids.size(), np.int32)
-    cdef int32_t[::1] view = result
-    if ids.size():
-        memcpy(&view[0], ids.data(), ids.size() * sizeof(int32_t))
-    return distinct, result, lengths
+        counts.push_back(ids.size() - before)
+    return distinct, copied(ids.data(), ids.size(), np.int32), copied(counts.data(), counts.size(), np.int64)
+
+
+def index_keys(const Key[::1] keys):
+    """Returns the distinct keys in order of first use, and each key's place among them. Ctrl-C can end it."""
+    cdef vector[int64_t] distinct
+    cdef vector[int32_t] slots = vector[int32_t](64, -1)  # open addressing; it grows with the distinct keys alone
+    cdef Py_ssize_t i, known
+    cdef size_t slot
+    places = np.empty(keys.shape[0], np.int32)
+    cdef int32_t[::1] view = places
+    for i in range(keys.shape[0]):
+        if i % BETWEEN_SIGNALS == 0:
+            PyErr_CheckSignals()
+        if 2 * distinct.size() >= slots.size():
+            slots.assign(4 * slots.size(), -1)
+            for known in range(distinct.size()):
+                slots[slot_of(distinct[known], slots, distinct)] = known
+        slot = slot_of(keys[i], slots, distinct)
+        if slots[slot] < 0:
+            slots[slot] = distinct.size()
+            distinct.push_back(keys[i])
+        view[i] = slots[slot]
+    return copied(distinct.data(), distinct.size(), np.int64), places
+
+
+cdef inline size_t slot_of(int64_t key, const vector[int32_t]& slots, const vector[int64_t]& distinct) noexcept:
+    cdef size_t slot = ((<uint64_t>key * 0x9E3779B97F4A7C15ULL) >> 32) & (slots.size() - 1)
+    while slots[slot] >= 0 and distinct[slots[slot]] != key:
+        slot = (slot + 1) & (slots.size() - 1)
+    return slot
+
+
+cdef copied(const void* source, size_t count, dtype):
+    array = np.empty(count, dtype)
+    cdef uint8_t[::1] view = array.view(np.uint8)
+    if count:
+        memcpy(&view[0], source, view.shape[0])
+    return array
 
 
 def restore_tokens(list tokens, const int32_t[::1] ids, const int64_t[::1] lengths):

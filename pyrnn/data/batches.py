@@ -52,7 +52,13 @@ class Ids:
 class Dataset:
     inputs: Any  # the column that the network's input stage made
     targets: Column
-    weights: Array | None = None  # one a sample
+    weights: Array | None = None  # one a sample, with a mean of 1 over the targets
+    mean_weight: float = 1.0  # of those that were given
+
+    @property
+    def evidence(self) -> float:
+        """How many targets there are, if a weight of 2 counts as two."""
+        return float(self.targets.lengths.sum() * self.mean_weight)
 
     def __len__(self) -> int:
         return len(self.targets.lengths)
@@ -80,6 +86,17 @@ def spans(lengths: Array, steps: int, samples: int = 4096) -> Iterator[Array]:
         first = last
         if first == len(lengths):
             return
+
+
+def even_pieces(lengths: Array, pieces: Array) -> Array:
+    """The lengths that come of cutting each sequence into so many pieces, as near equal as they can be."""
+    size, extra = (np.repeat(part, pieces) for part in np.divmod(lengths, pieces))
+    return np.asarray(size + (places_within(pieces) < extra))
+
+
+def places_within(lengths: Array) -> Array:
+    """For sequences that lie end to end, each step's place in its own."""
+    return np.asarray(np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths))
 
 
 def locate(name: str, lengths: Array, index: int, rows: Array | None = None, start: int = 0) -> str:

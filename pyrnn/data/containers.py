@@ -33,6 +33,8 @@ def plain(name: str, value: Any) -> list[Any] | Array:
         )
     if isinstance(value, Sequence):
         return list(value)
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is sparse, which is not supported; pass the texts themselves, or {name}.toarray()")
     if is_frame(value):
         column = value[value.columns[0]] if len(value.columns) == 1 else None
         return plain(name, value.to_numpy()) if column is None or _is_numeric(column) else plain(name, column)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyrnn.checks import real_array
+from pyrnn.data.batches import even_pieces
 from pyrnn.data.containers import frame_values, in_column_order, is_frame, is_missing, plain
 from pyrnn.data.tokenizers import choose_tokenizer
 from pyrnn.data.tokens import Tokens
@@ -25,14 +26,24 @@ class Examples:
     inputs: Tokens | Values
     targets: Tokens | Values
     weights: Array | None = None
+    table_shape: dict[str, Any] = field(default_factory=dict)  # the "count" and "names" of X's columns, if it has any
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def subset(self, rows: Array) -> Examples:
-        return Examples(
-            self.inputs.subset(rows), self.targets.subset(rows), None if self.weights is None else self.weights[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        return Examples(self.inputs.subset(rows), self.targets.subset(rows), weights, self.table_shape)
+
+    def cut(self, longest: int, piece: int) -> Examples:
+        """For a target at each step: a sequence of more than `longest` steps becomes samples of about `piece`."""
+        lengths = self.inputs.lengths
+        if lengths.max() <= longest:
+            return self
+        pieces = np.where(lengths > longest, lengths // piece, 1)
+        lengths = even_pieces(lengths, pieces)
+        weights = None if self.weights is None else np.repeat(self.weights, pieces)
+        return Examples(self.inputs.cut(lengths, pieces), self.targets.cut(lengths, pieces), weights)
 
 
 def detect_inputs(X: Any) -> str:
@@ -60,9 +71,17 @@ def detect_inputs(X: Any) -> str:
 
 
 def read_tokens(
-    name: str, given: Any, tokenizer: str | None, written: bool = False, columns: list[str] | None = None
+    name: str,
+    given: Any,
+    tokenizer: str | None,
+    written: bool = False,
+    columns: list[str] | None = None,
+    lines: bool = False,
 ) -> Tokens:
-    """A set of str, or of token lists. `written` marks text that a model will write. No `tokenizer` means no str."""
+    """A set of str, or of token lists. No `tokenizer` means no str.
+
+    `written` marks text that a model will write. With `lines`, a text may still end as its line in a file did.
+    """
     if _is_table(name, given):
         given, columns = in_column_order(name, given, columns)
         tokens = replace(Tokens.from_lists(name, _token_lists(name, plain(name, given))), columns=columns)
@@ -73,12 +92,12 @@ def read_tokens(
         given = given[:, 0]  # a column of texts
     samples = _set_of_sequences(name, given)
     kinds = set(map(type, samples))
-    texts = [issubclass(kind, str) for kind in kinds]
-    if not any(texts):
+    are_texts = [issubclass(kind, str) for kind in kinds]
+    if not any(are_texts):
         return Tokens.from_lists(
             name, samples if kinds == {list} and isinstance(samples, list) else _token_lists(name, samples)
         )
-    if not all(texts):
+    if not all(are_texts):
         i = next(i for i, sample in enumerate(samples) if not isinstance(sample, str))
         problem = "missing" if is_missing(samples[i]) else f"of type {type(samples[i]).__name__}"
         raise ValueError(f"{name}[{i}] is {problem}, but other samples are str; make them all text, or all token lists")
@@ -88,7 +107,8 @@ def read_tokens(
             "data was split, and for one sample write [tokens]"
         )
     tokenizer = choose_tokenizer(list(samples)) if tokenizer == "auto" else tokenizer
-    return Tokens.from_texts(name, list(samples), "spaced words" if written and tokenizer == "words" else tokenizer)
+    texts = [text.rstrip("\r\n") for text in samples] if lines and tokenizer == "chars" else list(samples)
+    return Tokens.from_texts(name, texts, "spaced words" if written and tokenizer == "words" else tokenizer)
 
 
 def read_values(name: str, given: Any, columns: list[str] | None = None) -> Values:
@@ -158,7 +178,7 @@ def read_weights(given: Any, count: int) -> Array | None:
             f"sample_weight must have one value for each of the {count} samples, got shape {weights.shape}"
         )
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise ValueError("sample_weight must be finite and not negative, and some must be above 0")
+        raise ValueError("sample_weight must be finite and not negative, and not all zero")
     return weights
 
 

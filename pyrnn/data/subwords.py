@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn.data import _loops
 from pyrnn.data.tokens import Tokens
 from pyrnn.native import Array
 
@@ -32,13 +33,11 @@ def character_pairs(tokens: Tokens) -> tuple[Array, Array, list[str]]:
     count = len(tokens.types)
     before = np.roll(tokens.ids, 1).astype(np.int64)
     before[tokens.ends[:-1][tokens.lengths > 0]] = count
-    pairs, firsts, places = np.unique(before * count + tokens.ids, return_index=True, return_inverse=True)
-    order = np.argsort(firsts)  # of first use, as with tokens
-    pairs, places = pairs[order], np.argsort(order)[places]
+    pairs, places = _loops.index_keys(before * count + tokens.ids)
     first, second = np.divmod(pairs, max(count, 1))
     spelled = [*map(str, tokens.types), ""]
     return (
-        places.astype(np.int32),
+        places,
         second,
         [spelled[a] + spelled[b] for a, b in zip(first.tolist(), second.tolist(), strict=True)],
     )

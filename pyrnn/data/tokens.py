@@ -14,7 +14,8 @@ from pyrnn import ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Batch, Ids, locate
 from pyrnn.data.containers import is_missing
-from pyrnn.data.tokenizers import SPLITTERS
+from pyrnn.data.tokenizers import SPLITTERS, unit_of
+from pyrnn.data.unicode import clean, clean_token
 from pyrnn.native import Array, core
 
 UNKNOWN, BOUNDARY, RESERVED = 0, 1, 2  # the boundary both starts and ends a sequence. Neither has a spelling.
@@ -31,16 +32,17 @@ class Tokens(Ids):
 
     @classmethod
     def from_texts(cls, name: str, texts: list[str], tokenizer: str) -> Tokens:
-        if tokenizer != "chars":
-            return replace(cls.from_lists(name, list(map(SPLITTERS[tokenizer], texts))), tokenizer=tokenizer)
+        if unit_of(tokenizer) != "chars":
+            return replace(cls.from_lists(name, map(SPLITTERS[tokenizer], texts)), tokenizer=tokenizer)
+        texts = list(map(clean, texts)) if tokenizer == "chars" else texts
         points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32, copy=False)
-        found, ids = core.distinct(points)
+        found, ids = _loops.index_keys(points)
         return cls(
-            ids, np.fromiter(map(len, texts), np.int64, len(texts)), list(map(chr, found.tolist())), name, "chars"
+            ids, np.fromiter(map(len, texts), np.int64, len(texts)), list(map(chr, found.tolist())), name, tokenizer
         )
 
     @classmethod
-    def from_lists(cls, name: str, samples: list[Any]) -> Tokens:
+    def from_lists(cls, name: str, samples: Iterable[Any]) -> Tokens:
         try:
             types, ids, lengths = _loops.index_tokens(samples)
         except TypeError as error:
@@ -57,6 +59,33 @@ class Tokens(Ids):
         ids, lengths = self.take(Batch(rows))
         used, places = core.distinct(ids)
         return replace(self, ids=places, lengths=lengths, types=[self.types[place] for place in used.tolist()])
+
+    def cut(self, lengths: Array, pieces: Array) -> Tokens:
+        """Each sequence as so many `pieces`, whose `lengths` add up to its own."""
+        return replace(self, lengths=lengths)
+
+    def renamed(self, types: list[Any]) -> Tokens:
+        """With another name for each type. Those that get the same become one."""
+        if types == self.types:
+            return self
+        distinct, places, _ = _loops.index_tokens([types])
+        return replace(self, ids=places[self.ids], types=distinct)
+
+    def cleaned(self) -> Tokens:
+        """For tokens that a model reads: those that look the same become one. A tokenizer has seen to that already."""
+        return self if self.tokenizer else self.renamed(_clean_forms(self.types))
+
+    def spelled_like(self, known: list[Any]) -> Tokens:
+        """The same for labels and tokens that a model gives back, which keep the user's spelling: a `known` one, or
+        else the clean one if it occurs, or else the first."""
+        exact = set(known)
+        if exact.issuperset(self.types):
+            return self
+        forms = _clean_forms(self.types)
+        spellings = dict(zip(reversed(forms), reversed(self.types), strict=True))
+        spellings |= {form: form for form in set(self.types).intersection(forms)}
+        spellings |= zip(_clean_forms(known), known, strict=True)
+        return self.renamed([t if t in exact else spellings[form] for t, form in zip(self.types, forms, strict=True)])
 
     def counts(self) -> Array:
         return np.bincount(self.ids, minlength=len(self.types))
@@ -87,6 +116,11 @@ class Tokens(Ids):
         if not isinstance(value, (str, int)):
             raise TypeError(f"{self.where(place)} must be a str, int or bool, got {type(value).__name__}")
         return value if isinstance(value, bool) else str.__str__(value) if isinstance(value, str) else int(value)
+
+
+def _clean_forms(types: list[Any]) -> list[Any]:
+    # Nearly all tokens are plain ASCII, and that test is far quicker than a call.
+    return [t if not isinstance(t, str) or (t.isascii() and t.isprintable()) else clean_token(t) for t in types]
 
 
 def check_distinct(name: str, tokens: list[Any]) -> None:

@@ -1,16 +1,13 @@
-"""Sequences of numbers, and their scaling. They are read a batch at a time, so a memory map is never loaded whole."""
+"""Sequences of numbers. They are read a batch at a time, so a memory map is never loaded whole."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from pyrnn import checks, ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import WHOLE, Batch, locate, spans, windows
 from pyrnn.native import Array
@@ -62,6 +59,25 @@ class Values:
         for rows in spans(self.lengths, steps, samples=_BLOCK):
             yield from windows(rows, self.lengths, steps if self.lengths[rows].max(initial=0) > steps else None)
 
+    def sample(self, steps: int) -> Array:
+        """About so many steps, in short runs from all over the data, as a (steps, features) array."""
+        ends = np.cumsum(self.lengths)
+        if ends[-1] <= steps:
+            return self.take(Batch(np.arange(len(self))))[0].astype(float)
+        run = max(1, min(16, steps // 256))
+        places = np.sort(np.random.default_rng(0).integers(ends[-1], size=steps // run))
+        rows = np.searchsorted(ends, places, side="right")
+        starts = (places - ends[rows] + self.lengths[rows]).tolist()
+        runs = [self.arrays[row][start : start + run] for row, start in zip(self._original(rows), starts, strict=True)]
+        return np.concatenate(runs, dtype=float).reshape(-1, self.width)
+
+    def cut(self, lengths: Array, pieces: Array) -> Values:
+        """Each sequence as so many `pieces`, whose `lengths` add up to its own. Nothing is copied."""
+        rows = self._original(np.repeat(np.arange(len(self)), pieces))
+        stops = np.cumsum(lengths) - np.repeat(np.cumsum(self.lengths) - self.lengths, pieces)
+        views = [self.arrays[row][stop - length : stop] for row, stop, length in zip(rows, stops, lengths, strict=True)]
+        return replace(self, arrays=views, lengths=lengths, rows=None)
+
     def check(self, batch: Batch, derived: Array, gaps: bool) -> None:
         """Raises if `derived`, an array shaped like the batch, holds an infinity, or a NaN where no `gaps` may be."""
         if not np.isinf(derived).any() if gaps else np.isfinite(derived).all():
@@ -71,7 +87,9 @@ class Values:
         place = locate(self.name, lengths, step, self._original(batch.rows), batch.start)
         label = repr(self.columns[feature]) if self.columns and len(self.columns) == self.width else feature
         value = raw[step, feature]
-        problem = "too far from the training data to compute with" if np.isfinite(value) else "not finite"
+        problem = (
+            "too far from the training data to compute with" if np.isfinite(value) else "not finite (NaN or infinite)"
+        )
         raise ValueError(f"{place}, feature {label} is {value}, which is {problem}; fill it in or drop it")
 
     def summary(self, gaps: bool = False) -> Summary:
@@ -119,92 +137,3 @@ class Summary:
                 np.minimum(self.low, other.low),
                 np.maximum(self.high, other.high),
             )
-
-
-@dataclass
-class Scaler:
-    """Brings each feature to mean 0 and deviation 1. The fields are plain lists, as they are saved."""
-
-    mean: list[float]
-    scale: list[float]
-    shape: list[int]
-    columns: list[str] | None
-
-    def __post_init__(self) -> None:
-        numbers = np.array([self.mean, self.scale], float)
-        self.shape = [checks.integer("a step's size", size) for size in self.shape]
-        if numbers.shape != (2, math.prod(self.shape)) or not np.isfinite(numbers).all() or (numbers[1] <= 0).any():
-            raise ValueError("each feature needs a finite mean and a scale above 0")
-        self.mean, self.scale = numbers.tolist()
-
-    @classmethod
-    def learn(cls, values: Values, targets: bool = False) -> Scaler:
-        ranks.same(f"the features of {values.name}", (values.shape, values.columns))
-        s = ranks.total("the scales", values.summary(gaps=targets))
-        if not s.count.any():
-            raise ValueError(f"{values.name} has no values to learn from")
-        scale = np.sqrt(s.squares / np.maximum(s.count, 1))
-        constant = ~(scale > 1e-14 * np.abs(s.mean)) | (s.low == s.high)
-        pixels = np.zeros_like(constant) if targets or constant.all() else _pixels(s)
-        largest = 1.0 if targets else max(scale.max(), 1.0)
-        scale = np.where(pixels, np.sqrt(np.mean(scale[pixels] ** 2)) if pixels.any() else 0, scale)
-        # A later change in a constant input must come out small, whatever its unit.
-        scale = np.where(constant & ~pixels, np.maximum(np.abs(s.mean), largest), scale)
-        return cls(s.mean.tolist(), scale.tolist(), list(values.shape), values.columns)
-
-    @property
-    def width(self) -> int:
-        return len(self.mean)
-
-    @cached_property
-    def _arrays(self) -> tuple[Array, Array, Array]:
-        return np.array(self.mean), np.array(self.scale), 1 / np.array(self.scale)
-
-    def standardize(self, raw: Array, out: Array) -> bool:
-        """Returns whether all of `out` is finite."""
-        return _loops.standardize(raw, self._arrays[0], self._arrays[2], out)
-
-    def restore(self, scaled: Array) -> Array:
-        """Rows in the caller's units and shape, in float64."""
-        restored: Array = scaled * self._arrays[1] + self._arrays[0]
-        return restored.reshape(-1, *self.shape)
-
-    def column(self, values: Values, dtype: np.dtype[Any], gaps: bool = False) -> Scaled:
-        if not values.lengths.any():
-            values = replace(values, shape=tuple(self.shape))
-        if values.width != self.width or (len(values.shape) == len(self.shape) and list(values.shape) != self.shape):
-            raise ValueError(
-                f"each step of {values.name} must have {self.width} feature(s) in shape {tuple(self.shape)} as in fit, "
-                f"got shape {values.shape}; for one sample write [sample]"
-            )
-        return Scaled(values, self, dtype, gaps)
-
-
-@dataclass
-class Scaled:
-    """A column that scales its values as they are taken."""
-
-    values: Values
-    scaler: Scaler
-    dtype: np.dtype[Any]
-    gaps: bool
-
-    @property
-    def lengths(self) -> Array:
-        return self.values.lengths
-
-    def take(self, batch: Batch) -> tuple[Array, Array]:
-        raw, lengths = self.values.take(batch)
-        scaled = np.empty(raw.shape, self.dtype)
-        if not self.scaler.standardize(raw, scaled):
-            self.values.check(batch, scaled, self.gaps)
-        return scaled, lengths
-
-
-def _pixels(s: Summary) -> Array:
-    """The features that should share one scale, if many span the same range, as pixels do: those that span it, and
-    those that nearly always rest at its bottom, which a scale of their own would blow up."""
-    bottom, top = s.low == s.low.min(), s.high.max()
-    full = bottom & (s.high >= top - 0.02 * (top - s.low.min()))
-    resting = bottom & (s.mean - s.low <= 0.1 * (s.high - s.low))
-    return np.asarray((full | resting) & (len(full) >= 32 and full.mean() >= 0.25))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pyrnn.data.values import Scaler
+from pyrnn.data.scaling import Scaler
 from pyrnn.native import Array
 
 MOST_WINDOWS = 1 << 21  # each takes some tens of bytes in training, and neighbours share nearly all their values

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pyrnn.data.lexicon import Lexicon
+from pyrnn.data.scaling import LINEAR_REACH, Scaler
 from pyrnn.data.tokens import RESERVED
-from pyrnn.data.values import Scaler
 from pyrnn.interop.conversion import ONNX_GATES, OUR_GATES, reorder
 from pyrnn.interop.onnx_graph import Graph
 from pyrnn.layers import GRU, LSTM, RNN, Layer
@@ -67,6 +67,13 @@ def export_model(network: Network, path: PathLike) -> None:
 def _add_scaling(graph: Graph, scaler: Scaler) -> tuple[str, dict[str, Any]]:
     x = graph.input("x", np.float64, [*_STEPS, scaler.width])
     scaled = graph.op("Mul", graph.op("Sub", x, np.array(scaler.mean)), 1 / np.array(scaler.scale))
+    if scaler.closeups:
+        features, mean, scale = np.array(scaler.closeups).T
+        close = graph.op("Div", graph.op("Sub", graph.op("Gather", x, features.astype(np.int64), axis=2), mean), scale)
+        within = graph.op("Min", graph.op("Max", close, np.float64(-LINEAR_REACH)), np.float64(LINEAR_REACH))
+        beyond = graph.op("Log", graph.op("Add", graph.op("Abs", graph.op("Sub", close, within)), np.float64(1)))
+        close = graph.op("Add", within, graph.op("Mul", graph.op("Sign", close), beyond))
+        scaled = graph.op("Concat", scaled, close, axis=2)
     return graph.cast(scaled, np.float32), {"step_shape": scaler.shape, "columns": scaler.columns}
 
 

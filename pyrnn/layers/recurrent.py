@@ -161,12 +161,10 @@ class Layer(Weighted):
 
     def pack(self, trainable: bool) -> core.Pack:
         """The core's copy of the weights as they are now."""
-        pack = self._pack
-        if pack is None or (trainable and not pack.trainable):
-            pack = self._pack = kernels_for(self.dtype).Pack(
-                self._architecture, tuple(self.weights.values()), trainable
-            )
-        return pack
+        return self.derived(
+            lambda: kernels_for(self.dtype).Pack(self._architecture, tuple(self.weights.values()), trainable),
+            serves=lambda pack: pack.trainable or not trainable,
+        )
 
     def __repr__(self) -> str:
         changed = [

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pyrnn.native import Array, core
 from pyrnn.storage import PathLike
 
 Shape = tuple[int, ...]
+T = TypeVar("T")
 
 
 class Initializer:
@@ -78,13 +79,27 @@ class Weighted:
 
     weights: dict[str, Array]
     tables: frozenset[str] = frozenset()  # weights whose gradients come as (rows, values)
-    _pack: Any = None
+    _version = 0
+    _derived: tuple[int, Any] = (-1, None)  # and the version that it was made from
 
     def weights_changed(self) -> None:
-        self._pack = None
+        """Call it once the new values are in place."""
+        self._version += 1
+        self._derived = (-1, None)
+
+    def derived(self, make: Callable[[], T], serves: Callable[[T], bool] = lambda kept: True) -> T:
+        """Something made from the weights, which is kept until they change.
+
+        The version is read first: another thread may be changing the weights, and what is made meanwhile must not last.
+        """
+        version, (made_from, kept) = self._version, self._derived
+        if made_from != version or not serves(kept):
+            kept = make()
+            self._derived = version, kept
+        return cast(T, kept)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_pack"}
+        return {name: value for name, value in vars(self).items() if name != "_derived"}
 
     @property
     def params(self) -> Mapping[str, Array]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from pyrnn import checks, storage
 from pyrnn.data.batches import Dataset
+from pyrnn.data.scaling import Scaler
 from pyrnn.data.series import Memory, Series, read_series
-from pyrnn.data.values import Scaler, Values
+from pyrnn.data.values import Values
 from pyrnn.data.windows import Windows, find_season
 from pyrnn.models.backtest import Backtest, rolling_errors, seen_steps
 from pyrnn.models.model import Callbacks, Model

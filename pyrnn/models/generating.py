@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from pyrnn import checks, ranks
+from pyrnn.data import ambiguity
 from pyrnn.data.batches import Batch, Column, spans
 from pyrnn.data.reading import Examples, read_tokens, read_values, read_vectors
+from pyrnn.data.scaling import Scaler
 from pyrnn.data.tokens import Tokens, Vocabulary
-from pyrnn.data.values import Scaler, Values
+from pyrnn.data.values import Values
 from pyrnn.models import scores
 from pyrnn.models.supervised import Supervised
 from pyrnn.native import Array
@@ -32,8 +34,17 @@ GREEDY: Search = partial(search.write_tokens, choose=search.most_likely)
 @dataclass(kw_only=True, eq=False, repr=False)
 class Generator(Supervised):
     target_tokenizer: str = "auto"
+    length_penalty: float = 1.0
 
-    def predict(self, X: Any, beam_size: int = 1, max_length: int | None = None, *, length: int | None = None) -> Any:
+    def predict(
+        self,
+        X: Any,
+        beam_size: int = 1,
+        max_length: int | None = None,
+        *,
+        length: int | None = None,
+        length_penalty: float | None = None,
+    ) -> Any:
         """A sequence for each sample: the likeliest that a beam of `beam_size` finds, in the form that y had.
 
         The default `max_length` grows with the input and the training targets. For a regression, `length` says how many
@@ -46,9 +57,9 @@ class Generator(Supervised):
                 raise ValueError(
                     "length applies only to task='regression'; a sequence of tokens ends by itself, or at max_length"
                 )
-            return self._write_tokens(
-                column, GREEDY if width == 1 else partial(search.beam_search, width=width), max_length, width
-            )
+            penalty = checks.number("length_penalty", self.length_penalty if length_penalty is None else length_penalty)
+            beam = partial(search.beam_search, width=width, length_penalty=penalty)
+            return self._write_tokens(column, GREEDY if width == 1 else beam, max_length, width)
         if width != 1 or max_length is not None:
             raise ValueError("beam_size and max_length apply only to tokens; for a regression, pass length")
         shortest, longest, _ = head.extent
@@ -79,10 +90,11 @@ class Generator(Supervised):
         sampler = search.Sampler.checked(temperature, top_k, top_p, random_state)
         return self._write_tokens(self._column(X), partial(search.write_tokens, choose=sampler), max_length)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Any:
         """The decoder's first state for each sample."""
         column, network = self._column(X), self._fitted
-        return joined([network.features(column, batch, Run())[0] for batch in network.batches(column.lengths)])
+        features = [network.features(column, batch, Run())[0] for batch in network.batches(column.lengths)]
+        return self._in_output_form(joined(features), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of greedy outputs that match exactly, or R² for a regression."""
@@ -134,7 +146,12 @@ class Generator(Supervised):
         if options.task == "regression":
             return Examples(inputs, read_values("y", y, head.columns if isinstance(head, Numbers) else None))
         tokenizer = head.tokenizer if isinstance(head, Words) else options.target_tokenizer
-        return Examples(inputs, read_tokens("y", y, tokenizer, written=True).complete("token"))
+        texts = ambiguity.column_of_texts("y", y) if tokenizer else None
+        y = texts if texts and (network or ambiguity.has_several_words(texts)) else y
+        known = head.vocabulary.tokens if isinstance(head, Words) else []
+        targets = read_tokens("y", y, tokenizer, written=True).complete("token").spelled_like(known)
+        is_padded = ambiguity.PADDING not in known and ambiguity.is_padded(targets.types)
+        return Examples(inputs, ambiguity.without_padding(targets) if is_padded else targets)
 
     def _learn_head(self, examples: Examples, options: Options, classes: Any) -> Head:
         if classes is not None:

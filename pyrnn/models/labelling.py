@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from pyrnn import storage
-from pyrnn.data.batches import Batch, Column
+from pyrnn.data import _loops, ambiguity
+from pyrnn.data.batches import Column, Dataset
 from pyrnn.data.containers import is_frame, plain
 from pyrnn.data.reading import Examples, read_labels, read_tokens, read_values, read_vectors
+from pyrnn.data.scaling import Scaler
 from pyrnn.data.tokens import Tokens
-from pyrnn.data.values import Scaler, Values
+from pyrnn.data.values import Values
 from pyrnn.layers.forms import split
 from pyrnn.models import scores
-from pyrnn.models.estimator import NotFittedError
+from pyrnn.models.estimator import NotFittedError, for_classes
 from pyrnn.models.streaming import ModelStream
 from pyrnn.models.supervised import Supervised
 from pyrnn.native import Array
@@ -25,6 +27,9 @@ from pyrnn.network.heads import SKIP, Classes, Flags, Head, Numbers
 from pyrnn.network.readers import Summarizer, Tagger
 from pyrnn.training.calibration import calibrate_labels
 from pyrnn.training.recipe import Recipe
+
+# Under bptt="auto". A batch of 32 whole sequences then takes at most about 0.5 GB, and pieces train side by side.
+LONGEST_WHOLE, PIECE = 4096, 512
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -42,23 +47,31 @@ class Labeller(Supervised):
             raise NotFittedError("a regression has no classes_")
         return np.array(self._fitted.head.classes)
 
+    @for_classes
     def predict_proba(self, X: Any) -> Any:
         """Each class's probability."""
         return self._answer(X, self._fitted.head.probabilities)
 
     def transform(self, X: Any) -> Any:
         """The hidden features that the head reads."""
-        return self._answer(X, None)
+        return self._in_output_form(self._answer(X, None), X)
 
     def stream(self, batch_size: int | None = None) -> ModelStream:
         """Predicts as the input arrives, with the weights as they are now. The model must not be bidirectional."""
         network = self._fitted.frozen()
-        return ModelStream(network, lambda X, _: self._read_inputs(X, network.options, network), batch_size)
+        known = network.inputs
+
+        def read_pieces(X: Any, started: Array) -> Tokens | Values:
+            if isinstance(known, Scaler):
+                return read_values("X", X, known.columns)
+            return self._read_tokens(X, network.options, known, lines=False)
+
+        return ModelStream(network, read_pieces, batch_size)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy (of all labels at once, if several), or R² for a regression. Missing targets are left out."""
         column, examples = self._scored(X, y, sample_weight)
-        head = self._network.head
+        head = self._fitted.head
         decisions = self._fitted.apply(column, head.decide)
         if isinstance(head, Numbers):
             head.column(examples.targets, self._network.dtype)  # type: ignore[arg-type]
@@ -68,10 +81,7 @@ class Labeller(Supervised):
             return scores.accuracy(
                 decisions == true, scores.step_weights(examples, examples.targets.lengths) * (true != SKIP)
             )
-        flags = head.column(examples.targets, self._network.dtype)
-        true = flags.take(Batch(np.arange(len(examples))))[0]
-        missing, weights = np.isnan(true), scores.step_weights(examples, flags.lengths)
-        return scores.accuracy(((decisions == true) | missing).all(axis=1), weights * ~missing.all(axis=1))
+        return scores.subset_accuracy(head, decisions, examples)
 
     def to_onnx(self, path: storage.PathLike) -> None:
         """Write an ONNX model with native recurrent nodes; see docs/interop.md."""
@@ -81,6 +91,10 @@ class Labeller(Supervised):
 
     def _answer(self, X: Any, finish: Callable[[Array], Array] | None) -> Any:
         return self._fitted.apply(self._column(X), finish)
+
+    def _remember(self, examples: Examples, network: Network) -> None:
+        if isinstance(network.head, Classes) and network.options.class_weight == "balanced":
+            network.head.balance(examples.targets)  # type: ignore[arg-type]
 
     def _learn_head(self, examples: Examples, options: Options, classes: Any) -> Head:
         targets: Any = examples.targets
@@ -114,16 +128,24 @@ class ManyToOne(Labeller):
         return head.restore(self._answer(X, head.decide))
 
     @property
-    def _estimator_type(self) -> str:
+    def _estimator_type(self) -> str | None:
+        # Before fit, scikit-learn asks in order to stratify, and refuses lists of labels. Its scorers ask afterwards.
+        if self.task == "multilabel" and not self.__sklearn_is_fitted__():
+            return None
         return "regressor" if self.task == "regression" else "classifier"
 
     def _read_pairs(self, X: Any, y: Any, options: Options, network: Network | None) -> Examples:
         inputs, head = self._read_inputs(X, options, network), network and network.head
         if options.task == "classification":
-            return Examples(inputs, read_labels("y", y))
+            labels = read_labels("y", y).spelled_like(getattr(head, "labels", []))
+            if ambiguity.is_padded(labels.types) and 0 in labels.types and network is None:
+                ambiguity.refuse_padding(labels)
+            return Examples(inputs, labels)
         if options.task == "multilabel" and (head.listed if isinstance(head, Flags) else _lists_labels(y)):
             lists = [sorted(labels, key=repr) if isinstance(labels, Set) else labels for labels in plain("y", y)]
-            return Examples(inputs, read_tokens("y", lists, None).complete("label"))
+            return Examples(
+                inputs, read_tokens("y", lists, None).complete("label").spelled_like(getattr(head, "labels", []))
+            )
         targets = read_vectors("y", y, getattr(head, "columns", None))
         targets.summary()  # only a step's target may be missing
         return Examples(inputs, targets)
@@ -138,9 +160,10 @@ class ManyToMany(Labeller):
 
     hidden_size: int = 100
     bidirectional: bool | str = "auto"
-    bptt: int | None = None
+    bptt: int | str | None = "auto"
     dropout: float = 0.3
 
+    _labels_steps = True
     _wiring = Tagger
     _recipe = Recipe(epochs=8, fewest_updates=500, most_updates=30_000, calibration=calibrate_labels)
 
@@ -152,6 +175,18 @@ class ManyToMany(Labeller):
             return _by_sample(head.restore(decisions), column, X)
         return head.restore(decisions, column.lengths)
 
+    def tokenize(self, X: Any) -> list[list[Any]]:
+        """Each sample's tokens, as the model splits them: `predict` gives a label for each."""
+        tokens = self._read_inputs(X, self._fitted.options, self._fitted)
+        if not isinstance(tokens, Tokens):
+            raise ValueError("this model reads numbers, not tokens")
+        return _loops.restore_tokens(tokens.types, tokens.ids, tokens.lengths)
+
+    def _encode(self, examples: Examples, network: Network, purpose: str) -> Dataset:
+        if purpose == "training" and network.options.bptt == "auto":
+            examples = examples.cut(longest=LONGEST_WHOLE, piece=PIECE)
+        return super()._encode(examples, network, purpose)
+
     def _answer(self, X: Any, finish: Callable[[Array], Array] | None) -> Any:
         column = self._column(X)
         return _by_sample(self._fitted.apply(column, finish), column, X)
@@ -162,15 +197,19 @@ class ManyToMany(Labeller):
         if options.task != "classification":
             targets = read_values("y", y, getattr(head, "columns", None))
         else:
-            targets = read_tokens("y", y, getattr(head, "tokenizer", None) or "spaces")
+            targets = read_tokens("y", y, getattr(head, "tokenizer", None) or "spaces", lines=True)
             if targets.tokenizer and head is None and (targets.lengths <= 1).all() and not _aligned(inputs, targets):
-                targets = read_tokens("y", y, "chars")
+                targets = read_tokens("y", y, "chars", lines=True)
+            known = getattr(head, "labels", [])
+            targets = targets.spelled_like(known)
+            if ambiguity.PADDING not in known and ambiguity.is_padded([*known, *targets.types]):
+                targets = ambiguity.padding_as_missing(targets)
         if network is None and isinstance(inputs, Tokens) and inputs.tokenizer and not _aligned(inputs, targets):
             # The labels show how their author split the text.
-            others = {"auto": ["words", "spaces", "chars"], "words": ["spaces"], "chars": []}[options.tokenizer]
-            inputs = next(
-                (tokens for other in others if _aligned(tokens := read_tokens("X", X, other), targets)), inputs
-            )
+            units = {"auto": ["words", "spaces", "chars"], "words": ["words", "spaces"], "chars": ["chars"]}
+            others = [raw + unit for raw in ("", "raw ") for unit in units[options.tokenizer]]
+            splits = (read_tokens("X", self._texts_out_of_rows(X, None), other, lines=True) for other in others)
+            inputs = next((tokens for tokens in splits if _aligned(tokens, targets)), inputs)
         if len(inputs) == len(targets) and not _aligned(inputs, targets):
             i = int(np.argmax(inputs.lengths != targets.lengths))
             how = f" when split into {inputs.tokenizer}" if isinstance(inputs, Tokens) and inputs.tokenizer else ""

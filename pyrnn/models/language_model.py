@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from pyrnn import checks, ranks, storage
-from pyrnn.data.batches import Batch, Dataset, Ids
+from pyrnn.data.ambiguity import column_of_texts
+from pyrnn.data.batches import Batch, Dataset, Ids, even_pieces
 from pyrnn.data.containers import plain
 from pyrnn.data.lexicon import Lexicon, TokenColumn
 from pyrnn.data.reading import read_tokens
-from pyrnn.data.tokenizers import continued, join
-from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens
+from pyrnn.data.tokenizers import continued, join, unit_of
+from pyrnn.data.tokens import BOUNDARY, RESERVED, UNKNOWN, Tokens
 from pyrnn.layers.forms import split
 from pyrnn.models.model import Callbacks, Model
 from pyrnn.models.streaming import ModelStream
@@ -90,15 +91,19 @@ class LanguageModel(Model):
         return math.exp(min(-self.score(text), 700))
 
     def score(self, text: Any, y: None = None) -> float:
-        """The mean log-probability of a token. Higher is better."""
-        return -float(self._fitted.mean_loss(self._dataset(text)))
+        """The mean log-probability of a token. Higher is better.
+
+        An unknown token gets only its share of the probability of all those that `max_vocabulary` left out.
+        """
+        network, data = self._fitted, self._dataset(text)
+        assert isinstance(data.targets, Ids)
+        unknown = np.mean(data.targets.ids == UNKNOWN)
+        return -float(network.mean_loss(data) + unknown * math.log(max(network.head.left_out, 1)))
 
     def transform(self, text: Any) -> Any:
         """The hidden features after each token: one (T, H) array, or a list of them for a list of texts."""
         network = self._fitted
-        tokens = read_tokens("text", [text] if isinstance(text, str) else text, network.head.tokenizer).complete(
-            "token"
-        )
+        tokens = _read_texts("text", [text] if isinstance(text, str) else text, network.head.tokenizer, network.inputs)
         ids = np.insert(network.head.vocabulary.ids_of(tokens.types)[tokens.ids], tokens.ends[:-1], BOUNDARY)
         column = _input_column(ids, tokens.lengths + 1, network)
         features = [rows[1:] for rows in split(network.apply(column, None), column.lengths)]
@@ -128,10 +133,9 @@ class LanguageModel(Model):
         limit, head = checks.integer("max_length", max_length, 0), network.head
         if not isinstance(prompt, (str, list, tuple, np.ndarray)):
             raise TypeError(f"prompt must be a str or a list of tokens, got {type(prompt).__name__}")
-        spaced = head.tokenizer == "spaced words" and isinstance(prompt, str) and prompt.endswith(" ")
+        spaced = unit_of(head.tokenizer) == "spaced words" and isinstance(prompt, str) and prompt.endswith(" ")
         prompt = prompt[:-1] if spaced else prompt  # that space belongs to the next word
-        tokens = read_tokens("prompt", [prompt if len(prompt) else []], head.tokenizer).complete("token")
-        network.inputs.check_same_kind(tokens)
+        tokens = _read_texts("prompt", [prompt if len(prompt) else []], head.tokenizer, network.inputs)
         ids = np.insert(head.vocabulary.ids_of(tokens.types)[tokens.ids], 0, BOUNDARY)
         state = network.read(ids[:-1], np.array([len(ids) - 1]), State())
         written = search.write_tokens(network.step, state, np.array([limit]), sampler, ids[-1], head.ends)
@@ -153,15 +157,17 @@ class LanguageModel(Model):
         text, y = data
         if y is not None:
             raise ValueError("a LanguageModel takes no y: its targets are the text's own next tokens")
+        if options.bptt == "auto":
+            raise ValueError("bptt must be a number of steps or None, got 'auto'")
         if options.bidirectional:
             raise ValueError("a LanguageModel cannot be bidirectional: it would see the token that it must predict")
         tokenizer = network.head.tokenizer if network and isinstance(network.head, Words) else options.tokenizer
         single = isinstance(text, str)
-        tokens = read_tokens("text", [text] if single else text, tokenizer, written=True).complete("token")
+        texts = [text] if single else (tokenizer and column_of_texts("text", text)) or text
+        lexicon = network.inputs if network and isinstance(network.inputs, Lexicon) else None
+        tokens = _read_texts("text", texts, tokenizer, lexicon)
         if not len(tokens.ids):
             raise ValueError("text is empty")
-        if network and isinstance(network.inputs, Lexicon):
-            network.inputs.check_same_kind(tokens)
         # A model that has never seen an end is not asked to predict one.
         return Texts(tokens, not single and (network is None or getattr(network.head, "ends", True)))
 
@@ -182,7 +188,9 @@ class LanguageModel(Model):
 
     def _learn(self, examples: Texts, options: Options, classes: Any) -> tuple[Lexicon, Words]:
         lexicon = Lexicon.learn(examples.tokens, "auto", False, options.max_vocabulary)
-        return lexicon, Words(lexicon.words, lexicon.tokenizer, ranks.same("whether the text is a list", examples.ends))
+        ends = ranks.same("whether the text is a list", examples.ends)
+        left_out = len(set(ranks.total("the tokens", examples.tokens.types))) - len(lexicon.words.tokens)
+        return lexicon, Words(lexicon.words, lexicon.tokenizer, ends, left_out)
 
     def _encode(self, examples: Texts, network: Network, purpose: str) -> Dataset:
         ended = network.head.column(examples.tokens, network.dtype)
@@ -193,17 +201,24 @@ class LanguageModel(Model):
         if purpose == "training":
             lengths = _lanes(lengths, network.options.batch_size)
         inputs = _input_column(previous, lengths, network)
-        return Dataset(inputs.for_training(0.0) if purpose == "training" else inputs, Ids(targets, lengths))
+        return Dataset(inputs.with_hiding(0.0) if purpose == "training" else inputs, Ids(targets, lengths))
 
 
 def _read_pieces(lexicon: Lexicon, pieces: Any, started: Array) -> Tokens:
     """The next piece of each of a stream's texts."""
     pieces = plain("X", pieces)
-    if lexicon.tokenizer == "spaced words" and len(pieces) == len(started):
-        pieces = list(map(continued, pieces, started))
-    tokens = read_tokens("X", pieces, lexicon.tokenizer)
-    lexicon.check_same_kind(tokens.complete("token"))
-    return tokens
+    if lexicon.tokenizer and unit_of(lexicon.tokenizer) == "spaced words" and len(pieces) == len(started):
+        pieces = [continued(piece, begun, lexicon.tokenizer) for piece, begun in zip(pieces, started, strict=True)]
+    return _read_texts("X", pieces, lexicon.tokenizer, lexicon)
+
+
+def _read_texts(name: str, texts: Any, tokenizer: str | None, known: Lexicon | None) -> Tokens:
+    tokens = read_tokens(name, texts, tokenizer, written=True).complete("token")
+    if known:
+        known.check_same_kind(tokens)
+    if tokens.tokenizer or (known and known.exact):
+        return tokens
+    return tokens.spelled_like(known.words.tokens if known else [])
 
 
 def _input_column(ids: Array, lengths: Array, network: Network) -> TokenColumn:
@@ -213,5 +228,4 @@ def _input_column(ids: Array, lengths: Array, network: Network) -> TokenColumn:
 def _lanes(lengths: Array, batch_size: int) -> Array:
     """Cuts texts that are too long to share a batch with others into lanes, which train side by side."""
     pieces = np.maximum(np.minimum(lengths * batch_size // lengths.sum(), lengths // SHORTEST_LANE), 1)
-    size, extra = (np.repeat(part, pieces) for part in np.divmod(lengths, pieces))
-    return np.asarray(size + (np.arange(len(size)) - np.repeat(np.cumsum(pieces) - pieces, pieces) < extra))
+    return even_pieces(lengths, pieces)

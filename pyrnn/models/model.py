@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ import numpy as np
 from pyrnn import checks, ranks, storage
 from pyrnn.data.batches import Dataset, windows
 from pyrnn.data.lexicon import Lexicon
-from pyrnn.data.values import Scaler
+from pyrnn.data.scaling import Scaler
 from pyrnn.layers.weights import Blank, Initializer
 from pyrnn.models.estimator import Estimator, NotFittedError
 from pyrnn.models.options import RUN_OPTIONS, checked_options
@@ -26,8 +27,8 @@ from pyrnn.network.parts import Run
 from pyrnn.training.checkpoint import Checkpoint
 from pyrnn.training.flow import GradientFlow, measure_flow
 from pyrnn.training.history import History
-from pyrnn.training.loop import Training
-from pyrnn.training.recipe import Recipe
+from pyrnn.training.loop import OutOfTimeError, Training
+from pyrnn.training.recipe import ONE_PASS, Recipe, share_of_rate
 
 ModelT = TypeVar("ModelT", bound="Model")
 HEADS: dict[str, type[Head]] = {head.kind: head for head in (Classes, Flags, Horizon, Numbers, Words)}
@@ -59,6 +60,7 @@ class Model(Estimator):
 
     _wiring: ClassVar[type[Network]]
     _recipe: ClassVar[Recipe]
+    _experience: float = field(default=0.0, init=False)
     _continuing: Any = field(default=None, init=False)  # the options that partial_fit's optimiser has, and itself
 
     def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Any:
@@ -94,7 +96,20 @@ class Model(Estimator):
         return dict(self._fitted.state_dict())
 
     def load_state_dict(self, state: Mapping[str, Any] | storage.PathLike) -> None:
-        """Replace the weights of a fitted model. Names and shapes must match exactly, or nothing changes."""
+        """Replace the weights of a fitted model. Names and shapes must match exactly, or nothing changes.
+
+        A saved model's weights mean nothing without its vocabularies, classes and scaling, so those must match too.
+        """
+        if isinstance(state, (str, os.PathLike)) and storage.is_model(state):
+            from pyrnn.models.loading import load  # late, because it builds on every model
+
+            other = load(state)
+            if _meaning(other._describe()) != _meaning(self._describe()):
+                raise ValueError(
+                    f"{state} was fitted with another vocabulary, other classes or another scaling, so its weights "
+                    "would mean something else here; open it with pyrnn.load"
+                )
+            state = other.state_dict()
         self._fitted.load_state_dict(state)
 
     def with_precision(self: ModelT, precision: str) -> ModelT:
@@ -137,10 +152,21 @@ class Model(Estimator):
                     [training.data, training.validation],
                 )
             training.start(History(), started, checkpoint)
-            # Only now, so that a refused fit leaves the model as it was.
-            self._adopt(training.network, training.history)
-            training.train(type(self).__name__, listeners)
+            self._train_new(training, listeners, experience=ranks.total("the evidence", training.data.evidence))
         return self
+
+    def _train_new(self, training: Training, listeners: list[Any], experience: float) -> None:
+        """Callbacks need the new network in place. If it does not get trained, the model goes back to what it was."""
+        before = dict(vars(self))
+        self._adopt(training.network, training.history, experience)
+        try:
+            training.train(type(self).__name__, listeners)
+        except BaseException as error:
+            has_last_weights = isinstance(error, (KeyboardInterrupt, FloatingPointError)) and training.optimizer.steps
+            if not has_last_weights and (isinstance(error, (MemoryError, OutOfTimeError)) or not training.at.epoch):
+                vars(self).clear()
+                vars(self).update(before)
+            raise
 
     def _prepare(
         self, data: tuple[Any, ...], validation_data: tuple[Any, ...] | None, options: Options, seed: int
@@ -168,7 +194,7 @@ class Model(Estimator):
         return options
 
     def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
-        started, options = time.monotonic(), self._training_options(epochs=1, schedule="constant")
+        started, options = time.monotonic(), self._training_options(epochs=1)
         rng, known = checks.generator(self.random_state), vars(self).get("_network")
         if known and (
             changed := [n for n, v in vars(known.options).items() if n not in RUN_OPTIONS and v != getattr(options, n)]
@@ -177,16 +203,20 @@ class Model(Estimator):
         examples = self._read(data, known.options if known else options, known)
         network = known or self._build(examples, checked_options(self.get_params()), rng, classes)
         training_set = self._encode(examples, network, "training")
-        if known is None:
-            self._adopt(network, History())
+        history, experience = (self.history_, self._experience) if known else (History(), 0.0)
         settings = options.optimizer, options.weight_decay, options.clip_norm
-        if self._continuing is None or self._continuing[0] != settings:
-            self._continuing = settings, self._recipe.optimizer(network, options)
-        seed = int(rng.integers(2**63)) + self.history_.epochs
-        training = Training(network, options, self._recipe, self._continuing[1], training_set, None, seed)
+        is_kept = known and self._continuing and self._continuing[0] == settings
+        optimizer = self._continuing[1] if is_kept else self._recipe.optimizer(network, options)
+        options.learning_rate *= share_of_rate(training_set, experience, options.batch_size)
+        seed = int(rng.integers(2**63)) + history.epochs
+        training = Training(network, options, self._recipe, optimizer, training_set, None, seed)
         self._remember(examples, network)
-        training.start(self.history_, started)
-        training.train(type(self).__name__, [])
+        training.start(history, started)
+        if known:
+            training.train(type(self).__name__, [])
+        else:
+            self._train_new(training, [], experience)
+        self._continuing, self._experience = (settings, optimizer), experience + ONE_PASS * training_set.evidence
         return self
 
     def _loss_and_gradients(self, data: tuple[Any, ...]) -> tuple[float, dict[str, Array]]:
@@ -197,7 +227,7 @@ class Model(Estimator):
         for batch in network.batches(dataset.inputs.lengths):
             if batch.start:
                 continue  # a sequence is cut where training cuts it, not where evaluation does
-            for window in windows(batch.rows, dataset.targets.lengths, getattr(network.options, "bptt", None)):
+            for window in windows(batch.rows, dataset.targets.lengths, network.bptt):
                 run.gradients.clear()
                 loss = network.loss(dataset, window, run)
                 total, targets = total + loss.total, targets + loss.targets
@@ -220,13 +250,19 @@ class Model(Estimator):
         inputs, head = self._learn(examples, options, classes)
         return self._wiring(options, inputs, head, Initializer(rng, FLOAT_TYPES[options.precision]))
 
-    def _adopt(self, network: Network, history: History) -> None:
-        self._network, self.history_ = network, history
+    def _adopt(self, network: Network, history: History, experience: float) -> None:
+        """`experience` is how many targets the weights rest on."""
+        self._network, self.history_, self._experience = network, history, float(experience)
         self._continuing = None
 
     def _describe(self) -> dict[str, Any]:
         params = _plain_options(checked_options(self.get_params()))
-        return self._describe_network(self._fitted) | {"params": params, "history": dict(self.history_)}
+        return self._describe_network(self._fitted) | {
+            "params": params,
+            "history": dict(self.history_),
+            "table_shape": self._fitted.table_shape,
+            "experience": self._experience,
+        }
 
     def _describe_network(self, network: Network) -> dict[str, Any]:
         inputs = network.inputs
@@ -254,7 +290,9 @@ class Model(Estimator):
             Blank(FLOAT_TYPES[options.precision], budget=sum(array.size for array in weights.values())),
         )
         network.load_state_dict(weights)
-        model._adopt(network, History({name: list(values) for name, values in description["history"].items()}))
+        network.table_shape = dict(description["table_shape"])
+        history = History({name: list(values) for name, values in description["history"].items()})
+        model._adopt(network, history, checks.number("experience", description["experience"]))
         return model
 
 
@@ -264,6 +302,13 @@ def _blamed_on(source: str) -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"in {source}: {error}") from None
+
+
+def _meaning(description: dict[str, Any]) -> bytes:
+    """All that says what a model's weights stand for."""
+    about_training = {"class_weights", "counts", "extent", "left_out", "memories", "form"}
+    head = {name: value for name, value in description["head"].items() if name not in about_training}
+    return storage.encode({"inputs": description["inputs"], "head": head}, {})
 
 
 def _checked_callbacks(callbacks: Any) -> list[Any]:

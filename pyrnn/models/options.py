@@ -93,7 +93,8 @@ CHECKS: dict[str, Check] = {
     "weight_decay": checks.number,
     "clip_norm": _or(None, _within("(0, inf)")),
     "batch_size": checks.integer,
-    "bptt": _or(None, checks.integer),
+    "bptt": _or(None, _or("auto", checks.integer)),
+    "length_penalty": checks.number,
     "class_weight": _or(None, _class_weight),
     "random_state": _or(None, _seed),
     "verbose": _verbose,
@@ -105,7 +106,7 @@ CHECKS: dict[str, Check] = {
 # These steer a run, and may differ from one partial_fit to the next. The others shape the network.
 RUN_OPTIONS = {
     "epochs", "max_time", "validation_fraction", "optimizer", "learning_rate", "schedule", "weight_decay", "clip_norm",
-    "batch_size", "random_state", "verbose",
+    "batch_size", "random_state", "verbose", "length_penalty",
 }  # fmt: skip
 
 
@@ -113,7 +114,7 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     o = {name: CHECKS[name](name, value) for name, value in given.items()}
     if o["activation"] != "tanh" and o["cell"] != "rnn":
         raise ValueError(f"activation={o['activation']!r} applies only to cell='rnn', but cell is {o['cell']!r}")
-    if o.get("bidirectional") is True and o.get("bptt"):
+    if o.get("bidirectional") is True and isinstance(o.get("bptt"), int):
         raise ValueError("a model cannot be bidirectional under bptt, which cuts the sequences that it would read back")
     if o.get("class_weight") is not None and o["task"] != "classification":
         raise ValueError(f"class_weight applies only to task='classification', but task is {o['task']!r}")

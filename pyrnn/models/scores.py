@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyrnn.data.batches import Batch
+from pyrnn.data.batches import Batch, spans
 from pyrnn.data.reading import Examples
+from pyrnn.data.tokens import Tokens
 from pyrnn.native import Array
+from pyrnn.network.heads import SKIP, Flags, ListedFlags
 
 
 def all_targets(examples: Examples) -> Array:
@@ -21,6 +23,23 @@ def accuracy(right: Array, weights: Array) -> float:
     if not weights.any():
         raise ValueError("y has no targets to score")
     return float(np.average(right, weights=weights))
+
+
+def subset_accuracy(head: Flags, decisions: Array, examples: Examples) -> float:
+    """The share of the rows with every label right. A label that fit never saw cannot be."""
+    targets, dtype = examples.targets, np.dtype("float32")
+    flags = head.listed_column(targets, dtype, SKIP) if isinstance(targets, Tokens) else head.column(targets, dtype)
+    right, scored, done = [], [], 0
+    for rows in spans(flags.lengths, max(1, (1 << 20) // head.size)):
+        true = flags.take(Batch(rows))[0]
+        missing = np.isnan(true)
+        right.append(((head.table(decisions[done : done + len(true)]) == true) | missing).all(axis=1))
+        scored.append(~missing.all(axis=1))
+        done += len(true)
+    all_right = np.concatenate(right)
+    if isinstance(flags, ListedFlags):
+        all_right[np.repeat(np.arange(done), targets.lengths)[flags.places.ids == SKIP]] = False
+    return accuracy(all_right, step_weights(examples, flags.lengths) * np.concatenate(scored))
 
 
 def r_squared(predicted: Array, examples: Examples) -> float:

@@ -11,8 +11,9 @@ import numpy as np
 from pyrnn import checks
 from pyrnn.data.batches import Batch
 from pyrnn.data.containers import frame_values, is_frame
+from pyrnn.data.scaling import Scaler
 from pyrnn.data.tokens import BOUNDARY, Tokens
-from pyrnn.data.values import Scaler, Values
+from pyrnn.data.values import Values
 from pyrnn.native import Array, kernels_for
 from pyrnn.network.base import Network
 from pyrnn.network.heads import Words

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from pyrnn import ranks
 from pyrnn.data.batches import Batch, Column, Dataset, spans, windows
 from pyrnn.data.lexicon import Lexicon, TokenColumn
-from pyrnn.data.values import Scaler
+from pyrnn.data.scaling import Scaler
 from pyrnn.layers import CELLS, Layer
 from pyrnn.layers.weights import Initializer, Weighted
 from pyrnn.native import Array
@@ -42,6 +42,7 @@ class Network(Weighted):
 
     def __init__(self, options: Options, inputs: Lexicon | Scaler, head: Head, start: Initializer) -> None:
         self.options, self.inputs, self.head, self.dtype = options, inputs, head, start.dtype
+        self.table_shape: dict[str, Any] = {}
         self.parts: dict[str, Weighted] = {}
         self.dense = self.add("head", Dense(self.wire(start), head.size, start))
         self.tables = frozenset(f"{prefix}.{name}" for prefix, part in self.parts.items() for name in part.tables)
@@ -67,13 +68,12 @@ class Network(Weighted):
     def weights_changed(self) -> None:
         for part in self.parts.values():
             part.weights_changed()
-        self._pack = None
+        super().weights_changed()
 
-    def frozen(self) -> Network:
+    def frozen(self) -> Any:
         """A copy with the weights as they are now, which all streams share until the weights change."""
-        if self._pack is None:
-            self._pack = copy.deepcopy(self, {id(shared): shared for shared in (self.inputs, self.head)})
-        return self._pack
+        shared = {id(part): part for part in (self.inputs, self.head)}
+        return self.derived(lambda: copy.deepcopy(self, shared))
 
     def add(self, name: str, part: Part) -> Part:
         self.parts[name] = part
@@ -107,7 +107,7 @@ class Network(Weighted):
             dropout = self.options.dropout if self.drops_embeddings else 0.0
             embedding = Embedding(len(self.inputs), self.options.embedding_size, start, deviation, dropout)
             self.embedding = self.add("embedding", embedding)
-        width = self.inputs.width if isinstance(self.inputs, Scaler) else self.options.embedding_size
+        width = self.inputs.size if isinstance(self.inputs, Scaler) else self.options.embedding_size
         self.layers = self.add_layers("layers", width, start, bidirectional)
         return self.layers.output_size
 
@@ -115,8 +115,9 @@ class Network(Weighted):
         """X, encoded."""
         if isinstance(self.inputs, Scaler):
             return self.inputs.column(raw, self.dtype)
-        column = self.inputs.column(raw)
-        return column.for_training(self.hidden_share * self.options.dropout) if training else column
+        if training:
+            return self.inputs.training_column(raw, self.hidden_share * self.options.dropout)
+        return self.inputs.column(raw)
 
     def encode(self, inputs: Any, batch: Batch, run: Run, outputs: bool) -> tuple[Recurrence, Callable[..., None]]:
         """Runs the layers over a batch. Backward takes the gradients of their outputs and of their summary."""
@@ -124,7 +125,7 @@ class Network(Weighted):
         x, embedding_backward = Steps(values, lengths), None
         if self.embedding is not None and isinstance(inputs, TokenColumn):
             x, embedding_backward = self.embedding.forward(
-                inputs.hide_some(values, run.rng), lengths, run, inputs.features
+                inputs.augmented(values, lengths, run.rng), lengths, run, inputs.features
             )
         recurrence = Recurrence(self.layers, x, run.state if batch.start else State(), run, outputs)
         run.state = recurrence.final
@@ -178,13 +179,14 @@ class Network(Weighted):
 
     def read_out(self, features: Array, finish: Callable[[Array], Array]) -> Array:
         """`finish` of the head's outputs."""
-        pieces = []
-        for rows in self._pieces(len(features)):
+
+        def finished(rows: slice) -> Array:
             outputs, _ = self.dense.forward(features[rows], Run())
             if not np.isfinite(outputs).all():
                 raise FloatingPointError("the network overflowed on this input; see gradient_flow, or use a gated cell")
-            pieces.append(finish(outputs))
-        return joined(pieces)
+            return finish(outputs)
+
+        return stacked(map(finished, self._pieces(len(features))), len(features))
 
     def batches(self, lengths: Array, rows: Array | None = None) -> Iterator[Batch]:
         """Batches of a size that suits evaluation, in order."""
@@ -196,6 +198,16 @@ class Network(Weighted):
         if isinstance(self.inputs, Scaler):  # wide steps, such as images, should stay in cache once scaled
             return max(128, min(STEPS_AT_ONCE, (1 << 19) // self.inputs.width))
         return STEPS_AT_ONCE
+
+    @property
+    def feature_count(self) -> int:
+        return int(getattr(self, "bridge", self.dense).weights["weight"].shape[0 if hasattr(self, "bridge") else 1])
+
+    @property
+    def bptt(self) -> int | None:
+        """How many steps of a batch to train on at a time, if not all."""
+        steps = getattr(self.options, "bptt", None)
+        return steps if isinstance(steps, int) else None
 
     def window(self, lengths: Array) -> int | None:
         """How many steps of such sequences to evaluate at a time, if not all."""
@@ -209,6 +221,19 @@ class Network(Weighted):
     def _pieces(self, rows: int) -> Iterator[slice]:
         size = max(128, OUTPUTS_AT_ONCE // self.head.size)
         return (slice(first, first + size) for first in range(0, max(rows, 1), size))
+
+
+def stacked(pieces: Iterable[Array], rows: int) -> Array:
+    """The pieces as one array of so many rows, without holding them all beside it."""
+    whole, filled = None, 0
+    for piece in pieces:
+        if whole is None and len(piece) == rows:
+            return piece
+        whole = np.empty((rows, *piece.shape[1:]), piece.dtype) if whole is None else whole
+        whole[filled : filled + len(piece)] = piece
+        filled += len(piece)
+    assert whole is not None
+    return whole
 
 
 def joined(arrays: list[Array]) -> Array:

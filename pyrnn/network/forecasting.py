@@ -10,8 +10,8 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.data.batches import Batch, Dataset
+from pyrnn.data.scaling import Scaler
 from pyrnn.data.series import Memory
-from pyrnn.data.values import Scaler
 from pyrnn.data.windows import Windows, bridge_gaps
 from pyrnn.layers.weights import Initializer
 from pyrnn.native import Array, core, kernels_for

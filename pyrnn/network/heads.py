@@ -11,10 +11,11 @@ import numpy as np
 
 from pyrnn import checks, ranks
 from pyrnn.data import _loops
-from pyrnn.data.batches import Column, Ids, locate
+from pyrnn.data.batches import Batch, Column, Ids, locate
+from pyrnn.data.scaling import Scaler
 from pyrnn.data.tokenizers import check_tokenizer, join
 from pyrnn.data.tokens import BOUNDARY, RESERVED, Tokens, Vocabulary, check_distinct
-from pyrnn.data.values import Scaler, Values
+from pyrnn.data.values import Values
 from pyrnn.layers.forms import split
 from pyrnn.native import Array, core, kernels_for
 
@@ -93,12 +94,13 @@ class Classes(Labelled):
     kind = "classes"
     class_weights: list[float] | None = None
     tokenizer: str | None = None  # if each sample's labels came as one str
+    counts: list[float] | None = None  # of each class so far, under class_weight="balanced"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_tokenizer(self.tokenizer)
-        if self.class_weights is not None and np.array(self.class_weights, float).shape != (self.size,):
-            raise ValueError("each class needs one weight")
+        if any(n is not None and np.array(n, float).shape != (self.size,) for n in (self.class_weights, self.counts)):
+            raise ValueError("each class needs one weight and one count")
 
     @classmethod
     def learn(cls, targets: Tokens, class_weight: Any = None, labels: list[Any] | None = None) -> Classes:
@@ -107,17 +109,22 @@ class Classes(Labelled):
             None,
             ranks.same("how to split the labels (pass lists)", targets.tokenizer),
         )
-        if class_weight == "balanced":
-            ids = head.column(targets).ids
-            counts = ranks.total("their counts", np.bincount(ids[ids != SKIP], minlength=head.size))
-            head.class_weights = (counts.sum() / head.size / np.maximum(counts, 1)).tolist()
-        elif isinstance(class_weight, Mapping):
+        if isinstance(class_weight, Mapping):
             if strangers := [label for label in class_weight if label not in head.labels]:
                 raise ValueError(f"class_weight names {strangers}, but the classes are {head.labels}")
             head.class_weights = [
                 checks.number("a class's weight", class_weight.get(label, 1)) for label in head.labels
             ]
         return head
+
+    def balance(self, targets: Tokens) -> None:
+        """Weighs each class by the inverse of its count, in these targets and all that came before."""
+        ids = self.column(targets).ids
+        counts = ranks.total("their counts", np.bincount(ids[ids != SKIP], minlength=self.size)) + np.array(
+            self.counts or 0
+        )
+        self.counts = counts.tolist()
+        self.class_weights = (counts.sum() / self.size / np.maximum(counts, 1)).tolist()
 
     def places(self, targets: Tokens, unseen: int | None) -> Array:
         """Each target's class. A label that fit never saw gets `unseen`, or is an error."""
@@ -148,6 +155,25 @@ class Classes(Labelled):
 
 
 @dataclass
+class ListedFlags:
+    """Each sample's labels. They become a row of 0 and 1 only when their batch is taken."""
+
+    places: Ids
+    size: int
+    dtype: np.dtype[Any]
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.ones_like(self.places.lengths)
+
+    def take(self, batch: Batch) -> tuple[Array, Array]:
+        places, counts = self.places.take(batch)
+        flags = np.zeros((len(counts), self.size), self.dtype)
+        flags[np.repeat(np.arange(len(counts)), counts)[places != SKIP], places[places != SKIP]] = 1
+        return flags, self.lengths[batch.rows]
+
+
+@dataclass
 class Flags(Labelled):
     """Any number of labels at once, each with a sigmoid of its own."""
 
@@ -163,13 +189,12 @@ class Flags(Labelled):
         named = targets.columns if targets.columns and len(targets.columns) == targets.width else None
         return cls(list(named or range(targets.width)), False, targets.columns)
 
+    def listed_column(self, targets: Tokens, dtype: np.dtype[Any], unseen: int | None) -> ListedFlags:
+        return ListedFlags(Ids(Classes(self.labels).places(targets, unseen), targets.lengths), self.size, dtype)
+
     def column(self, targets: Tokens | Values, dtype: np.dtype[Any]) -> Column:
         if isinstance(targets, Tokens):
-            flags = np.zeros((len(targets), 1, self.size), np.uint8)
-            flags[
-                np.repeat(np.arange(len(targets)), targets.lengths), 0, Classes(self.labels).places(targets, None)
-            ] = 1
-            targets = Values(flags, np.ones(len(flags), np.int64), (self.size,), targets.name)
+            return self.listed_column(targets, dtype, unseen=None)
         for batch in targets.blocks():
             raw, lengths = targets.take(batch)
             if len(wrong := np.argwhere((raw != 0) & (raw != 1) & (raw == raw))):
@@ -183,12 +208,19 @@ class Flags(Labelled):
         )
 
     def decide(self, outputs: Array) -> Array:
-        return (outputs > 0).astype(np.int64)
+        return np.packbits(outputs > 0, axis=1)
 
     def restore(self, decisions: Array, lengths: Array | None = None) -> Any:
         if self.listed:
-            return _loops.restore_tokens(self.labels, decisions.nonzero()[1].astype(np.int32), decisions.sum(axis=1))
-        return decisions if lengths is None else split(decisions, lengths)
+            rows, octets = decisions.nonzero()
+            found, bits = np.unpackbits(decisions[rows, octets][:, None], axis=1).nonzero()
+            places = (8 * octets[found] + bits).astype(np.int32)
+            return _loops.restore_tokens(self.labels, places, np.bincount(rows[found], minlength=len(decisions)))
+        table = self.table(decisions)
+        return table if lengths is None else split(table, lengths)
+
+    def table(self, decisions: Array) -> Array:
+        return np.unpackbits(decisions, axis=1, count=self.size).view(np.int8)
 
     def probabilities(self, outputs: Array) -> Array:
         return np.exp(-np.logaddexp(0, -outputs.astype(float)))
@@ -241,6 +273,7 @@ class Words(Head):
     vocabulary: Vocabulary
     tokenizer: str | None
     ends: bool = True  # whether the training sequences had an end; one long text has none
+    left_out: int = 0  # training tokens that max_vocabulary made unknown; they share the unknown token's probability
 
     @property
     def size(self) -> int:
@@ -261,6 +294,7 @@ class Words(Head):
     @classmethod
     def from_description(cls, **fields: Any) -> Head:
         check_tokenizer(fields["tokenizer"])
+        checks.integer("left_out", fields["left_out"], 0)
         return cls(Vocabulary(**fields.pop("vocabulary")), **fields)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class Run:
     record: bool = False  # keep what backward needs
     rng: np.random.Generator | None = None  # dropout acts only if there is one
     state: State = field(default_factory=State)  # carried from one window of a sequence to the next
-    gradients: dict[Weighted, Sequence[Any]] = field(default_factory=dict)  # each part's, in the order of its weights
+    gradients: dict[Weighted, Any] = field(default_factory=dict)  # each part's, in the order of its weights
 
     def seed(self) -> int:
         return 0 if self.rng is None else int(self.rng.bit_generator.random_raw())
@@ -62,11 +62,11 @@ class Dense(Weighted):
         self.precision = "float32"
 
     def forward(self, x: Array, run: Run) -> tuple[Array, Backward]:
-        pack, trainable = self._pack, run.record and self.input_gradient
-        if pack is None or (trainable and not pack.trainable):
-            pack = self._pack = kernels_for(x.dtype).Linear(
-                self.weights["weight"], self.weights["bias"], trainable, core.Precision[self.precision]
-            )
+        trainable, precision = run.record and self.input_gradient, core.Precision[self.precision]
+        pack = self.derived(
+            lambda: kernels_for(x.dtype).Linear(self.weights["weight"], self.weights["bias"], trainable, precision),
+            serves=lambda pack: pack.trainable or not trainable,
+        )
         y = pack.forward(x, self.tanh)
 
         def backward(dy: Array) -> Any:

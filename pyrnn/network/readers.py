@@ -9,18 +9,17 @@ from pyrnn.data.batches import Batch, Column
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.layers.weights import Initializer
 from pyrnn.native import Array, kernels_for
-from pyrnn.network.base import STEPS_AT_ONCE, Network, joined
+from pyrnn.network.base import STEPS_AT_ONCE, Network, stacked
 from pyrnn.network.parts import Backward, Run
 
 
 class Reader(Network):
     def apply(self, inputs: Column, finish: Callable[[Array], Array] | None) -> Array:
         """`finish` of the head's outputs, or else the features, for all the data in order."""
-        run, results = Run(), []
-        for batch in self.batches(inputs.lengths):
-            features, _ = self.features(inputs, batch, run)
-            results.append(features if finish is None else self.read_out(features, finish))
-        return joined(results)
+        run = Run()
+        features = (self.features(inputs, batch, run)[0] for batch in self.batches(inputs.lengths))
+        results = features if finish is None else (self.read_out(rows, finish) for rows in features)
+        return stacked(results, int(inputs.lengths.sum()) if isinstance(self, Tagger) else len(inputs.lengths))
 
 
 class Summarizer(Reader):
@@ -54,7 +53,7 @@ class Tagger(Reader):
     def wire(self, start: Initializer) -> int:
         o = self.options
         # A series must not see its own future unless asked to; a word's tag does depend on the words after it.
-        automatic = isinstance(self.inputs, Lexicon) and o.bptt is None
+        automatic = isinstance(self.inputs, Lexicon) and not isinstance(o.bptt, int)
         return self.add_encoder(start, automatic if o.bidirectional == "auto" else o.bidirectional)
 
     def features(self, inputs: Any, batch: Batch, run: Run) -> tuple[Array, Backward]:

@@ -87,21 +87,18 @@ def write_values(step: Step, state: State, lengths: Array, width: int) -> Writte
     return Written(*_by_row(history, len(lengths)))
 
 
-def beam_search(step: Step, state: State, limits: Array, width: int) -> Written:
-    """The most probable sequence that a beam of `width` finds for each row.
+def beam_search(step: Step, state: State, limits: Array, width: int, length_penalty: float, count: int = 1) -> Written:
+    """The `count` best sequences that a beam of `width` finds for each row, best first.
 
-    A score is a plain sum of log-probabilities, so it only falls: a row is done once its best ended sequence beats all
-    of its open ones.
+    They are ranked by log-probability / (tokens + 1) ** length_penalty. The plain sum only falls with each token, so a
+    wide beam would find the shortest. A row with too few sequences is filled with empty ones, whose score is -inf.
     """
-    count = len(limits)
-    best = np.full(count, -np.inf)
-    best_end = np.zeros((count, 2), np.int64)  # the length, and the place of the last token in that step of `history`
-    ended, cut_short = np.zeros(count, bool), 0
-    rows, scores = np.arange(count, dtype=np.int32), np.zeros((count, 1))
-    tokens = np.full(count, BOUNDARY, np.int32)
+    ended = _Ended(len(limits), count)
+    rows, scores = np.arange(len(limits), dtype=np.int32), np.zeros((len(limits), 1))
+    tokens, cut_short = np.full(len(limits), BOUNDARY, np.int32), 0
     history: list[tuple[Array, Array]] = []  # each step's tokens, and the places of the tokens before them
     while len(rows):
-        beams = scores.shape[1]
+        beams, length = scores.shape[1], len(history)
         logits, state = step(tokens, state, np.repeat(rows, beams))
         kernels_for(logits.dtype).log_softmax(logits)
         logits[:, UNKNOWN] = -np.inf
@@ -109,27 +106,43 @@ def beam_search(step: Step, state: State, limits: Array, width: int) -> Written:
         parents, choices = np.divmod(choices, logits.shape[1])
         parents += np.arange(len(rows))[:, None] * beams
 
-        ending, full = choices == BOUNDARY, limits[rows] <= len(history)
-        endings = np.where(ending, totals, -np.inf)
-        pick = np.arange(len(rows)), endings.argmax(axis=1)
-        better = endings[pick] > best[rows]
-        best[rows[better]], ended[rows[better]] = endings[pick][better], True
-        best_end[rows[better]] = np.c_[np.full(len(rows), len(history)), parents[pick]][better]
-        stuck = full & ~ended[rows]  # at its limit with nothing ended, a row keeps its best open sequence
-        best[rows[stuck]] = scores[stuck].max(axis=1)
-        best_end[rows[stuck]] = np.c_[
-            np.full(len(rows), len(history)), np.arange(len(rows)) * beams + scores.argmax(axis=1)
-        ][stuck]
+        ending, full = choices == BOUNDARY, limits[rows] <= length
+        ended.add(rows, np.where(ending, totals, -np.inf), parents, length, length_penalty)
+        stuck = full & (ended.found[rows] == 0)  # at its limit with nothing ended, a row keeps its open sequences
+        if stuck.any():
+            places = np.arange(scores.size).reshape(scores.shape)
+            ended.add(rows[stuck], scores[stuck], places[stuck], length, length_penalty)
 
         totals[ending] = -np.inf
-        promising = totals.max(axis=1) > best[rows]
-        cut_short += int(np.count_nonzero(full & (promising | stuck)))
-        kept = promising & ~full
+        best_open, to_beat = totals.max(axis=1), ended.ranks[rows, -1]
+        leading = best_open / (length + 2) ** length_penalty > to_beat
+        # A sequence can still gain by going on at no cost. That hope is given up once a whole beam has ended.
+        hopeful = (best_open / (limits[rows] + 1.0) ** length_penalty > to_beat) & (ended.found[rows] < width)
+        cut_short += int(np.count_nonzero(full & (leading | stuck)))
+        kept = (leading | hopeful) & ~full
         rows, scores, parents = rows[kept], totals[kept], parents[kept].ravel()
         tokens, state = choices[kept].ravel().astype(np.int32), state.of_rows(parents)
         history.append((tokens, parents))
-    lengths = best_end[:, 0].copy()
-    return Written(_trace_back(history, lengths, best_end[:, 1]), lengths, cut_short, best)
+    lengths = ended.lengths.ravel()
+    return Written(_trace_back(history, lengths, ended.places.ravel()), lengths, cut_short, ended.scores.ravel())
+
+
+class _Ended:
+    """The best sequences that have ended, as (rows, count) arrays, best first."""
+
+    def __init__(self, rows: int, count: int) -> None:
+        self.ranks, self.scores = np.full((2, rows, count), -np.inf)
+        self.lengths, self.places = np.zeros((2, rows, count), np.int64)  # the place is that of the last token
+        self.found = np.zeros(rows, np.int64)
+
+    def add(self, rows: Array, scores: Array, places: Array, length: int, length_penalty: float) -> None:
+        """A score of -inf stands for no sequence."""
+        self.found[rows] += np.isfinite(scores).sum(axis=1)
+        ranks = scores / (length + 1) ** length_penalty
+        order = np.argsort(-np.c_[self.ranks[rows], ranks], axis=1, kind="stable")[:, : self.ranks.shape[1]]
+        lengths = np.full(scores.shape, length)
+        for kept, new in (self.ranks, ranks), (self.scores, scores), (self.lengths, lengths), (self.places, places):
+            kept[rows] = np.take_along_axis(np.c_[kept[rows], new], order, axis=1)
 
 
 def _best_continuations(log_probabilities: Array, scores: Array, width: int) -> tuple[Array, Array]:

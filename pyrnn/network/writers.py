@@ -32,7 +32,7 @@ class Writer(Network):
     mix: Dense | None = None
 
     def wire(self, start: Initializer) -> int:
-        return self.add_decoder(self.inputs.width, start, from_data=True)  # type: ignore[union-attr]
+        return self.add_decoder(self.inputs.size, start, from_data=True)  # type: ignore[union-attr]
 
     def source(self, inputs: Any, batch: Batch, run: Run) -> Source:
         return Source(inputs.take(batch)[0], None, lambda d_summary, d_keys: None)

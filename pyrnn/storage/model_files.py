@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -85,16 +85,27 @@ def read(file: File) -> Saved:
     return Saved(description, tensors, int(metadata["version"]))
 
 
+def is_model(path: PathLike) -> bool:
+    with suppress(ValueError), Path(path).open("rb") as source:
+        return _read_header(source, path)[1].get("format") == "pyrnn"
+    return False
+
+
+def _read_header(source: BinaryIO, name: File) -> tuple[bytes, dict[str, str]]:
+    """The bytes before the tensors, and the metadata among them."""
+    start = source.read(_SIZE_BYTES)
+    size = int.from_bytes(start, "little")
+    header = source.read(size if size <= _LONGEST_HEADER else 0)
+    try:
+        return start + header, dict(json.loads(header).get("__metadata__") or {})
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise ValueError(f"{name} is truncated, damaged or not a safetensors file") from None
+
+
 def read_checked(file: File, foreign: bool) -> tuple[bytes, dict[str, str]]:
     """The content and the metadata of a whole model file or, with `foreign`, of any other safetensors file too."""
     with _opened(file) as source:  # only once, since another process may replace it at any time
-        start = source.read(_SIZE_BYTES)
-        try:
-            size = int.from_bytes(start, "little")
-            header = source.read(size if size <= _LONGEST_HEADER else 0)
-            metadata = dict(json.loads(header).get("__metadata__") or {})
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            raise ValueError(f"{file} is truncated, damaged or not a safetensors file") from None
+        header, metadata = _read_header(source, file)
         ours = metadata.get("format") == "pyrnn"
         if not ours and not foreign:
             raise ValueError(
@@ -105,7 +116,7 @@ def read_checked(file: File, foreign: bool) -> tuple[bytes, dict[str, str]]:
                 f"{file} has format version {metadata.get('version')!r:.20}, and this pyrnn reads versions up to "
                 f"{FORMAT_VERSION}; if a newer pyrnn saved it, upgrade"
             )
-        content, checksum = b"".join([start, header, source.read()]), str(metadata.get("checksum"))
+        content, checksum = header + source.read(), str(metadata.get("checksum"))
     if ours and hashlib.sha256(_with_checksum(content, checksum, _BLANK)).hexdigest() != checksum:
         raise ValueError(f"{file} is truncated or damaged: its checksum does not match")
     return content, metadata

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn.data.batches import WHOLE, Batch, Dataset, spans
+from pyrnn.data.batches import WHOLE, Batch, Dataset, places_within, spans
 from pyrnn.native import Array
 from pyrnn.network.base import STEPS_AT_ONCE, Network
 from pyrnn.network.parts import Recurrence, Run
@@ -128,6 +128,6 @@ def _step_norms(recurrence: Recurrence, d_summary: Array) -> tuple[Array, Array]
         norms = np.array(
             [np.linalg.norm(delta, axis=-1) for delta in recurrence.deltas(d_summary) if delta is not None]
         )
-    position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    position = places_within(lengths)
     distances = [np.repeat(lengths, lengths) - 1 - position, position][: layer.directions]
     return norms, np.array(distances * layer.num_layers)

@@ -24,6 +24,11 @@ from pyrnn.training.recipe import Recipe
 from pyrnn.training.updates import Totals, Updater
 
 Callback = Callable[[dict[str, float]], object]
+FEWEST_UPDATES = 10  # a run that the clock ends sooner has learned nothing
+
+
+class OutOfTimeError(ValueError):
+    """`max_time` left no room for training."""
 
 
 @dataclass
@@ -61,7 +66,10 @@ class Training:
 
         self.rows, self.withheld = np.arange(len(data)), None
         self.automatic = options.epochs == "auto"
-        self.epochs = recipe.automatic_epochs(len(self._batches())) if self.automatic else options.epochs
+        steps = ranks.total("the steps", int(data.inputs.lengths.sum()))
+        updates = len(self._batches())
+        self.epochs = recipe.automatic_epochs(updates, max(steps, 1)) if self.automatic else options.epochs
+        self._planned_updates = updates * self.epochs
         self.calibration = None
         if self.automatic and self.epochs > 1 and recipe.calibration:  # one epoch memorises nothing
             self.calibration = recipe.calibration(network, data)
@@ -71,7 +79,8 @@ class Training:
     def start(self, history: History, started: float, checkpoint: Checkpoint | None = None) -> None:
         """`started` is when `max_time` began to run, by time.monotonic."""
         self.history, self.checkpoint, self.began = history, checkpoint, time.monotonic()
-        self.seconds = max((self.options.max_time or math.inf) - (self.began - started), 1e-9)
+        allowed = self.options.max_time or math.inf
+        self.seconds = max(allowed - (self.began - started), allowed / 2)  # reading the data must not use it all up
         if checkpoint and checkpoint.saved:
             self._resume(checkpoint.saved[0]["run"], checkpoint.saved[1])
         else:
@@ -90,11 +99,17 @@ class Training:
                 progress.end_epoch(self._latest_record())
                 at.stopped = self._asked_to_stop(callbacks)
                 self._save(force=at.stopped or at.epoch == self.epochs)
+        if not at.stopped and self._done(0) >= 1 and self.optimizer.steps < min(FEWEST_UPDATES, self._planned_updates):
+            raise OutOfTimeError(
+                f"max_time={self.options.max_time} ran out after {self.optimizer.steps} update(s), which is too few to "
+                "learn from; allow more time"
+            )
         self._finish()
 
     def _asked_to_stop(self, callbacks: Sequence[Callback]) -> bool:
         with ranks.spanning(None):  # what a callback does is its own rank's business
-            wishes = [bool(callback(self._latest_record())) for callback in callbacks]
+            answers = [callback(self._latest_record()) for callback in callbacks]
+        wishes = [answer is True or answer is np.True_ for answer in answers]  # not what `log.write` happens to return
         return any(ranks.total("stopping", wishes))
 
     def _latest_record(self) -> dict[str, float]:
@@ -113,7 +128,7 @@ class Training:
 
     def _batches(self) -> list[Batch]:
         """This epoch's batches. They differ in size by at most one, so that none is a stray sample or two."""
-        order, bptt = self._generator(2, self.at.epoch).permutation(self.rows), getattr(self.options, "bptt", None)
+        order, bptt = self._generator(2, self.at.epoch).permutation(self.rows), self.network.bptt
         count = -(-max(ranks.gather("the shards' sizes", len(order))) // self.options.batch_size)
         parts = (order[len(order) * i // count : len(order) * (i + 1) // count] for i in range(count))
         batches = [batch for rows in parts for batch in windows(rows, self.data.targets.lengths, bptt)]

@@ -11,6 +11,19 @@ from pyrnn.data.batches import Dataset
 from pyrnn.network.base import Network, Options
 from pyrnn.training.calibration import Calibration
 
+MOST_EXTRA_STEPS = 1 << 25  # a few very long sequences make few updates, but are not little data
+ONE_PASS = 0.05  # what a target that `partial_fit` saw once adds to a model's experience, where one of `fit` adds 1
+
+
+def share_of_rate(data: Dataset, experience: float, batch_size: int) -> float:
+    """How much of the learning rate a `partial_fit` on this data gets.
+
+    Adam moves the weights as far for one sample as for a thousand, so at the full rate a few would undo the rest. The
+    rate follows the new data's share of the evidence, which in a stream falls as 1 / sqrt(calls).
+    """
+    batch_filled = min(max(data.evidence, data.targets.lengths.sum()) / batch_size, 1)
+    return math.sqrt(batch_filled * data.evidence / ((data.evidence + experience) or 1))
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -23,9 +36,9 @@ class Recipe:
     beta2: float = 0.999
     warmup: float = 0.0  # the share of a linear schedule over which the rate first rises
 
-    def automatic_epochs(self, updates_per_epoch: int) -> int:
-        updates = min(max(self.epochs * updates_per_epoch, self.fewest_updates), self.most_updates)
-        return math.ceil(updates / updates_per_epoch)
+    def automatic_epochs(self, updates_per_epoch: int, steps_per_epoch: int = 1) -> int:
+        for_little_data = min(self.fewest_updates / updates_per_epoch, MOST_EXTRA_STEPS / steps_per_epoch)
+        return math.ceil(min(max(self.epochs, for_little_data), self.most_updates / updates_per_epoch))
 
     def rate(self, options: Options, done: float, step: float) -> float:
         """The learning rate of the update that covers the share [done, done + step) of the run."""

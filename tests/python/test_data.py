@@ -167,7 +167,7 @@ BAD_CALLS = [
     (lambda: fitted("one-numbers")[0].predict_proba(SIGNALS), "no probabilities"),
     (fit(TEXTS, LABELS[1:]), "X has 20 samples, but y has 19"),
     (fit([], []), "no samples"),
-    (lambda: fitted("one-label")[0].predict([["abcd"]]), "the model's tokens are like"),
+    (lambda: fitted("one-label")[0].predict([["abcd", "dc"]]), "the model's tokens are like"),
     (lambda: pyrnn.LanguageModel(**QUICK).fit("text").perplexity([[1, 2]]), "the model's tokens are like"),
     (fit(pd.DataFrame({"title": ["a"], "body": ["a b c d e"]}), [0]), "several columns"),
     (lambda: pyrnn.ManyToOne().fit(TEXTS, LABELS, validation_data=(TEXTS, ["z"] * 20)), "validation data: no label"),

@@ -27,7 +27,7 @@ def log_probability(model, x, y):
 
 def beams(model, X, width, limit):
     network, rows = model._network, np.arange(len(X))
-    written = search.beam_search(*network.begin(model._column(X), Batch(rows)), np.full(len(X), limit), width)
+    written = search.beam_search(*network.begin(model._column(X), Batch(rows)), np.full(len(X), limit), width, 1.0)
     return network.head.restore(written.values, written.lengths), written.scores
 
 
@@ -43,10 +43,11 @@ def test_a_beams_score_is_its_teacher_forced_log_probability(unsure):
         assert score == pytest.approx(log_probability(unsure, x, y))
 
 
-def test_a_full_beam_equals_enumeration(unsure):
+@pytest.mark.parametrize("penalty", [0.0, 1.0])
+def test_a_full_beam_equals_enumeration(unsure, penalty):
     X, every = words(12, 2), ["".join(p) for n in range(4) for p in itertools.product("abcd", repeat=n)]
-    best = [max(every, key=lambda y, x=x: log_probability(unsure, x, y)) for x in X]
-    assert unsure.predict(X, beam_size=400, max_length=3) == best
+    best = [max(every, key=lambda y, x=x: log_probability(unsure, x, y) / (len(y) + 1) ** penalty) for x in X]
+    assert unsure.predict(X, beam_size=400, max_length=3, length_penalty=penalty) == best
     assert unsure.predict(words(200, 3), beam_size=5) != unsure.predict(words(200, 3))
 
 
@@ -141,3 +142,13 @@ def test_truncation_leaves_the_loss_as_it_is():
     assert losses[0] == pytest.approx(losses[1], rel=1e-12)
     losses = [fitted("steps-numbers", bptt=n, **frozen)[0].history_["loss"][0] for n in (2, None)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-12)
+
+
+def test_a_wider_beam_does_not_prefer_short_outputs():
+    rng = np.random.default_rng(0)
+    X = [list(rng.choice(list("abcd"), 6)) for _ in range(500)]
+    y = [[f"{token}{rng.integers(3)}" for token in x] if i % 25 else [] for i, x in enumerate(X)]
+    model = pyrnn.Seq2Seq(hidden_size=32, epochs=20, random_state=0).fit(X, y)
+    for width in 2, 5, 40:
+        assert np.mean(list(map(len, model.predict(X[:50], width)))) == pytest.approx(6, abs=0.3)
+    assert [] in model.predict(X[:50], 40, length_penalty=0)

@@ -6,13 +6,17 @@ import pickle
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from helpers import assert_same
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from toys import JOBS, fitted, outputs
 
 import pyrnn
@@ -67,3 +71,65 @@ def test_pipelines_and_a_parallel_grid_search():
     )
     assert search.fit(X, y).best_params_ == {"manytoone__learning_rate": 0.01} and search.best_score_ > 0.95
     assert make_pipeline(pyrnn.ManyToOne(**SMALL), LogisticRegression()).fit(X, y).score(X, y) > 0.95
+
+
+LENGTHS = "X's second axis is time, and sequences may have any length"
+WORDING = "the input is refused, in other words or with a TypeError"
+CANNOT_APPLY = {
+    "check_n_features_in_after_fitting": LENGTHS,
+    "check_classifiers_train": LENGTHS,
+    "check_transformer_general": LENGTHS,
+    "check_sample_weight_equivalence_on_dense_data": "copies change the batches and the scaling, as weights do not",
+    "check_complex_data": WORDING,
+    "check_estimators_empty_data_messages": WORDING,
+    "check_fit2d_predict1d": WORDING,
+}
+FOR_LABELS = {"check_supervised_y_2d": "a column of labels is read without a warning"}
+TABULAR = SMALL | {"inputs": "values", "learning_rate": 0.02, "epochs": 60, "pooling": "last"}
+
+
+@parametrize_with_checks(
+    [pyrnn.ManyToOne(**TABULAR), pyrnn.ManyToOne(task="regression", **TABULAR)],
+    expected_failed_checks=lambda model: CANNOT_APPLY | ({} if is_regressor(model) else FOR_LABELS),
+    xfail_strict=True,
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_unfitted_model_raises_scikit_learns_error(kind):
+    with pytest.raises(NotFittedError) as raised:
+        kind().state_dict()
+    assert isinstance(pickle.loads(pickle.dumps(raised.value)), NotFittedError)
+
+
+def test_metadata_is_routed():
+    X = np.random.default_rng(0).normal(size=(400, 4))
+    y, weights = (X[:, 0] > 0) ^ (np.arange(400) % 2 == 1), 1.0 * (np.arange(400) % 2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = pyrnn.ManyToOne(**SMALL).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
+        search = GridSearchCV(pipeline, {"manytoone__learning_rate": [0.0, 0.02]}, cv=2, error_score="raise")
+        assert search.fit(X, y, sample_weight=weights).best_index_ == 1 and search.best_score_ > 0.85
+
+
+def test_tables_in_and_out():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), np.arange(20) + 7, list("abc"))
+    model = clone(pyrnn.ManyToOne(hidden_size=2, epochs=1).set_output(transform="pandas"))
+    features = model.fit_transform(X, X.a > 0)
+    assert (model.n_features_in_, model.feature_names_in_.tolist()) == (3, list("abc"))
+    assert features.index.equals(X.index) and features.columns.tolist() == model.get_feature_names_out().tolist()
+    assert_same(features.to_numpy(), model.set_output(transform="default").transform(X))
+
+
+def test_multilabel_cross_validation_with_a_label_in_one_fold_only():
+    kind, options, make = JOBS["one-flags"]
+    X, y = make(600)
+    y[0] = ["only here"]
+    scores = cross_val_score(kind(**SMALL, **options), X, y, cv=2, error_score="raise")
+    assert 0.9 < scores[0] <= 299 / 300 and scores[1] > 0.9
+    table = np.array([[letter in labels for letter in "abc"] for labels in y])
+    assert (
+        cross_val_score(kind(**SMALL, **options), X, table, cv=2, scoring="roc_auc", error_score="raise").min() > 0.95
+    )

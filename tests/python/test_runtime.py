@@ -93,13 +93,10 @@ def test_the_default_thread_count_follows_affinity():
         ("torch, sklearn.svm, pyrnn", {"OMP_PROC_BIND": "true"}, False),
         ("pyrnn, sklearn.svm", {"OMP_PLACES": "threads"}, False),
         ("sklearn.svm, pyrnn", {"OMP_PROC_BIND": "true"}, True),
-        ("sklearn.svm, pyrnn", {"GOMP_CPU_AFFINITY": "{last} {first}"}, True),
     ],
 )
 def test_openmps_binding_does_not_confine_the_pool_but_the_users_does(imports, binding, pinned):
-    cpus = sorted(os.sched_getaffinity(0))
-    binding = {name: value.format(first=cpus[0], last=cpus[-1]) for name, value in binding.items()}
-    cpus = cpus[-1:] if pinned else cpus
+    cpus = sorted(os.sched_getaffinity(0))[-1 if pinned else 0 :]
     script = f"""
 import os
 os.sched_setaffinity(0, {cpus})

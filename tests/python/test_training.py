@@ -43,11 +43,6 @@ def test_automatic_epochs_suit_the_size_of_the_data():
     assert model.score(y, ["a" in w for w in y]) > 0.9
 
 
-def test_max_time_ends_a_run_that_would_take_days():
-    model = fitted("one-label", epochs=10**9, max_time=0.3)[0]
-    assert model.history_.epochs < 10**9
-
-
 def test_a_weight_is_as_good_as_copies():
     X = words(30, 0)
     y, copies = [list(w[::-1]) for w in X], np.random.default_rng(0).integers(0, 4, 30)

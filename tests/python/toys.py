@@ -19,6 +19,13 @@ def vectors(count, seed):
     return np.random.default_rng(seed).normal(size=(count, 3))
 
 
+def reviews(count, cues, filler=("the", "a", "meal", "room", "staff", "was", "really", "and", "our"), gap=" "):
+    """Filler with one cue in it, which decides the label."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=count)
+    return [gap.join(rng.permutation([*rng.choice(filler, 8), cues[label]])) for label in labels], labels
+
+
 def job(kind, make, answer, **options):
     return kind, options, lambda count, seed=0: (X := make(count, seed), [answer(x) for x in X])
 
