@@ -12,9 +12,10 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.data.containers import is_frame
+from pyrnn.data.frequencies import frequency_named, modern_name
 from pyrnn.native import Array
 
-SPARSEST = 10  # a time index may have this many places for each value
+SPARSEST = 10  # a time index may have this many places for each value; a sparser one was more likely misread
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Calendar:
             raise TypeError(f"the step of a time index is a frequency or an offset, got {self.step!r}")
         if not isinstance(self.last, int if self.kind == "integer" else str) or not self.labels[:1]:
             raise ValueError("an index needs its last place, and labels")
+        if isinstance(self.step, str):
+            self.step = modern_name(self.step, period=self.kind == "period")
 
     def index(self, before: int, after: int) -> Any:
         """The last `before` places of the index, and the `after` that follow them."""
@@ -44,7 +47,7 @@ class Calendar:
 
         if self.kind == "integer":
             return pd.RangeIndex(self.last - (before - 1) * self.step, self.last + (after + 1) * self.step, self.step)
-        last, step, zone = self.last, _offset(self.step), None
+        last, step, zone = self.last, _offset(self.step, self.kind), None
         if self.kind == "datetime":
             last = pd.Timestamp(last) if self.zone is None else pd.Timestamp(last).tz_convert(self.zone)
             # Days follow the wall clock, whose hours can be skipped.
@@ -104,7 +107,7 @@ def on_even_steps(name: str, data: Any, known: Calendar | None) -> tuple[Any, Ca
         wrong = "a missing date" if index.hasnans else f"the date {index[index.duplicated()][0]} twice"
         raise ValueError(f"the index of {name} has {wrong}; drop or merge those rows")
     data = data.sort_index()
-    grid = _even_grid(name, data.index, kind, _offset(known.step) if known and known.kind == kind else None)
+    grid = _even_grid(name, data.index, kind, _offset(known.step, kind) if known and known.kind == kind else None)
     step = grid.freqstr if kind == "period" else _plain_offset(name, grid.freq)
     return data.reindex(grid), Calendar(kind, str(grid[-1]), step, _zone_name(getattr(grid, "tz", None)), *naming)
 
@@ -147,12 +150,13 @@ def _likely_frequencies(index: Any) -> list[Any]:
 
     if index.freq is not None or len(index) < 2:
         return [index.freq] * (index.freq is not None)
+    # Gaps hide the frequency of the whole, so short runs from 50 places vote: 3 dates show a step, and 8 a weekend.
     runs = [index, *(index[i : i + n] for n in (3, 8) for i in range(0, len(index), 1 + len(index) // 50))]
     found = Counter(type(run)(run, freq="infer").freq for run in runs if len(run) >= 3)
     shortest = (index[1:] - index[:-1]).min()
     months = round(shortest.days / 30.4) if isinstance(index, pd.DatetimeIndex) else 0  # as on the 15th of each
     return [
-        *(f for f, _ in found.most_common(6) if f),
+        *(f for f, _ in found.most_common(6) if f),  # each candidate costs a whole grid
         pd.tseries.frequencies.to_offset(shortest),
         *[pd.DateOffset(months=months)] * (months > 0),
     ]
@@ -179,23 +183,24 @@ def _plain_offset(name: str, offset: Any) -> Any:
         )
 
     arguments = {key: plain(value) for key, value in offset.kwds.items() if key not in ("calendar", "offset")}
-    for step in (offset.freqstr, {"class": type(offset).__name__, "n": offset.n, **arguments}):
+    for step in (
+        modern_name(offset.freqstr, period=False),
+        {"class": type(offset).__name__, "n": offset.n, **arguments},
+    ):
         with contextlib.suppress(TypeError, ValueError):
-            if _offset(step) == offset:
+            if _offset(step, "datetime") == offset:
                 return step
     raise ValueError(f"the frequency of {name}, {offset!r}, cannot be continued; pass its values with to_numpy()")
 
 
-def _offset(step: Any) -> Any:
+def _offset(step: Any, kind: str) -> Any:
     import pandas as pd
 
     if isinstance(step, str):
-        with contextlib.suppress(ValueError):
-            return pd.tseries.frequencies.to_offset(step)
-        return step  # a period's frequency has names of its own
+        return frequency_named(step, period=kind == "period")
     arguments = dict(step)
-    kinds = {kind: value for kind, value in vars(pd.offsets).items() if kind in pd.offsets.__all__}
-    return kinds[checks.choice("an offset's class", arguments.pop("class", None), kinds)](**arguments)
+    classes = {name: getattr(pd.offsets, name) for name in pd.offsets.__all__}
+    return classes[checks.choice("an offset's class", arguments.pop("class", None), classes)](**arguments)
 
 
 def _zone_name(zone: Any) -> str | None:

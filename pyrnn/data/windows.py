@@ -10,7 +10,9 @@ from pyrnn.data.scaling import Scaler
 from pyrnn.native import Array
 
 MOST_WINDOWS = 1 << 21  # each takes some tens of bytes in training, and neighbours share nearly all their values
-_BLOCK = 1 << 18  # values that are searched for gaps at a time
+BLOCK = 1 << 18  # values that are searched at a time, so that a memory map is never loaded whole
+LONGEST_SEASON = 400  # steps: a year of days, and some room to see its peak
+SAMPLED_LANES, SAMPLED_STEPS = 50, 20_000  # series or features, and their steps; more would only cost time
 
 
 class Windows:
@@ -64,7 +66,7 @@ class Windows:
 
     def _origins(self, series: list[Array]) -> Iterator[Array]:
         for values, firsts in zip(series, self._firsts.reshape(len(series), -1), strict=True):
-            size = max(_BLOCK // len(firsts), self.horizon)
+            size = max(BLOCK // len(firsts), self.horizon)
             for start in range(self.window, len(values), size):
                 known = ~np.isnan(values[start - 1 : start + size + self.horizon])
                 seen, steps = np.cumsum(known, axis=0), np.arange(min(size, len(values) - start))
@@ -87,9 +89,10 @@ def bridge_gaps(pasts: Array) -> Array:
 
 
 def find_season(series: list[Array]) -> int:
-    """The lag, up to 400, of the first strong peak in the autocorrelation; 1 if there is none."""
-    longest = min(400, min(map(len, series)) // 3)
-    correlation, lanes = np.zeros(longest + 2), [lane[-20_000:] for values in series[:50] for lane in values.T[:50]]
+    """The lag of the first strong peak in the autocorrelation; 1 if there is none."""
+    longest = min(LONGEST_SEASON, min(map(len, series)) // 3)  # it takes three rounds to show a cycle
+    lanes = [lane[-SAMPLED_STEPS:] for values in series[:SAMPLED_LANES] for lane in values.T[:SAMPLED_LANES]]
+    correlation = np.zeros(longest + 2)
     for lane in (np.asarray(lane, float) for lane in lanes):
         if longest > 2 and np.count_nonzero(known := ~np.isnan(lane)) > longest:
             steps = np.flatnonzero(known)
@@ -98,14 +101,17 @@ def find_season(series: list[Array]) -> int:
             lags = np.fft.irfft(np.abs(np.fft.rfft(rest, 2 * len(rest))) ** 2)[: longest + 2]
             correlation += lags / (lags[0] or 1) / len(lanes)
     rise = correlation - np.minimum.accumulate(correlation)  # above the deepest dip before it
+    # A peak tops all lags within a quarter of its own, so that a ripple on a slope is none.
     peaks = [
         lag
         for lag in range(2, longest + 1)
         if correlation[lag] >= correlation[lag - 1 - lag // 4 : lag + 2 + lag // 4].max()
     ]
+    # It must rise from a dip, as a slow decay does not; be worth a longer window; and beat noise by 3 standard errors.
     peaks = [
         lag for lag in peaks if rise[lag] > 0.1 and correlation[lag] > max(0.15, 3 / np.sqrt(min(map(len, lanes))))
     ]
+    # The multiples of a season peak about as high as it does, so the first that is near the highest wins.
     season = next((lag for lag in peaks if correlation[lag] > 0.9 * correlation[peaks].max()), 1)
     if season > 60 and correlation[season] < 1.1 * correlation[season - 3]:  # a broad peak, whose very top is noise
         near = np.arange(season - season // 8, min(season + season // 8, longest) + 1)

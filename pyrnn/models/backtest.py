@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pyrnn.data.series import Memory, Series
+from pyrnn.data.series import Series
 from pyrnn.data.windows import bridge_gaps
 from pyrnn.network.forecasting import Extrapolator
 
 METHODS = ("model", "last_value", "seasonal_naive")
+VALUES_AT_ONCE = 1 << 20  # in a batch of windows and their forecasts, to bound the memory
 
 
 class Backtest(dict[str, dict[str, float]]):
@@ -30,18 +31,6 @@ class Backtest(dict[str, dict[str, float]]):
         )
 
 
-def seen_steps(memories: list[Memory], series: list[Series]) -> list[int]:
-    """How many of each series' first steps were training data."""
-    by_start = {memory.start[0].tobytes(): memory for memory in memories}
-    seen = []
-    for i, s in enumerate(series):
-        # Among many, only the likely ones are tried: the one in the same place, and one that starts alike.
-        alike = by_start.get(s.values[0].astype(float).tobytes(), memories[0])
-        likely = memories if len(memories) <= 8 else [*memories[i : i + 1], alike]
-        seen.append(max(memory.seen_steps(s) for memory in likely))
-    return seen
-
-
 def rolling_errors(
     network: Extrapolator, series: list[Series], starts: list[int], stride: int, season: int
 ) -> Backtest:
@@ -55,17 +44,17 @@ def rolling_errors(
     for s, start in zip(series, starts, strict=True):
         padded = np.concatenate([np.full((reach, width), np.nan), s.values])
         origins = np.arange(start, len(s) - head.steps + 1, stride)
-        size = max(1, (1 << 20) // (width * (reach + head.size)))
+        ever_negative = np.logical_or.accumulate(s.values < 0) | s.was_negative  # up to each step
+        size = max(1, VALUES_AT_ONCE // (width * (reach + head.size)))
         for first in range(0, len(origins), size):
-            both = sliding_window_view(padded, reach + head.steps, axis=0)[
-                origins[first : first + size]
-            ]  # (B, features, time)
+            batch = origins[first : first + size]
+            both = sliding_window_view(padded, reach + head.steps, axis=0)[batch]  # (B, features, time)
             known = ~np.isnan(both[:, :, reach - 1 : reach])
             pasts, true = (
                 np.where(known, both[:, :, :reach], center[:, None]),
                 np.where(known, both[:, :, reach:], np.nan),
             )
-            ours = network.forecast(pasts[:, :, -head.window :].swapaxes(1, 2)).swapaxes(1, 2)
+            ours = network.forecast(pasts[:, :, -head.window :].swapaxes(1, 2), ever_negative[batch - 1]).swapaxes(1, 2)
             seasonal = bridge_gaps(pasts.reshape(-1, reach)).reshape(pasts.shape)[
                 :, :, np.arange(head.steps) % season - season
             ]

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from pyrnn import checks, storage
 from pyrnn.data.batches import Dataset
+from pyrnn.data.memories import Memory
 from pyrnn.data.scaling import Scaler
-from pyrnn.data.series import Memory, Series, read_series
+from pyrnn.data.sentinels import without_sentinels
+from pyrnn.data.series import FEWEST_STEPS, Series, read_series
 from pyrnn.data.values import Values
 from pyrnn.data.windows import Windows, find_season
-from pyrnn.models.backtest import Backtest, rolling_errors, seen_steps
+from pyrnn.models.backtest import Backtest, rolling_errors
 from pyrnn.models.model import Callbacks, Model
 from pyrnn.native import Array
 from pyrnn.network.base import Network, Options
@@ -22,13 +25,22 @@ from pyrnn.training.autoregression import PLENTY, calibrate_forecasts, start_lin
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.recipe import Recipe
 
-LONGEST_FINAL_GAP = 100  # windows or horizons, whichever is longer
+LONGEST_FINAL_GAP = 100  # windows or horizons, whichever is longer; each horizon of a gap costs a forecast
+REFIT_SHARE = 0.8  # of the training data, that a backtest's copy learns from: the customary split
+SIZE_RATIO = 4  # between series' spreads; beyond it, one scale would leave the small series unheard in the loss
+SHORTEST_WINDOW, LONGEST_WINDOW = 16, 512  # automatic ones: enough to average out noise, and still quick to train
+LONG_SEASON = 100  # steps; two such seasons would make a window that costs more training data than it is worth
 
 
 @dataclass
 class SeriesSet:
     series: list[Series]
     form: str
+    continued: dict[int, Memory] = field(default_factory=dict)  # the training series that some of them are joined to
+
+    @cached_property
+    def training_values(self) -> list[Array]:
+        return [without_sentinels(s.values) for s in self.series]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -76,14 +88,15 @@ class Forecaster(Model):
         """
         network, head = self._fitted, self._fitted.head
         given = (
-            SeriesSet([m.end for m in head.memories], head.form)
+            SeriesSet([m.end for m in head.memories.latest], head.form)
             if history is None
             else _histories("history", history, network)
         )
         windows = np.array([_last_window(s, network) for s in given.series]).reshape(
             -1, head.window, network.inputs.width
         )
-        forecasts = network.forecast(windows)
+        ever_negative = np.array([s.ever_negative() for s in given.series], bool).reshape(-1, network.inputs.width)
+        forecasts = network.forecast(windows, ever_negative)
         forecasts = forecasts[..., 1:] if head.quantiles else forecasts[..., 0]
         if given.form == "array":
             return forecasts
@@ -109,10 +122,11 @@ class Forecaster(Model):
             return rolling_errors(
                 network, given, [checks.integer("start", start, head.window)] * len(given), stride, season
             )
-        given = self._read((series, None), network.options, network).series
-        seen = seen_steps(head.memories, given)
+        examples = self._read((series, None), network.options, network)
+        given, seen = examples.series, head.memories.seen_steps(examples.series, head.steps)
+        seen = [head.window if i in examples.continued else steps for i, steps in enumerate(seen)]
         if all(steps == len(s) for steps, s in zip(seen, given, strict=True)):
-            seen = [min(round(0.8 * len(s)), len(s) - head.steps) for s in given]
+            seen = [max(1, min(round(REFIT_SHARE * len(s)), len(s) - head.steps)) for s in given]
             copy = type(self)(**self.get_params() | vars(network.options) | {"precision": "float32"})
             network = copy.fit([s.values[:steps] for s, steps in zip(given, seen, strict=True)])._fitted
         return rolling_errors(network, given, [max(steps, network.head.window) for steps in seen], stride, season)
@@ -134,36 +148,45 @@ class Forecaster(Model):
     def _read(self, data: tuple[Any, ...], options: Options, network: Any) -> SeriesSet:
         if data[1] is not None:
             raise ValueError("a Forecaster takes no y: its targets are the series' own next steps")
-        given = (
-            SeriesSet(*read_series("series", data[0]))
-            if network is None
-            else _histories("series", data[0], network, continuing=True)
-        )
+        if network is None:
+            given = SeriesSet(*read_series("series", data[0]))
+        else:
+            given = _joined_to_training(_histories("series", data[0], network), network.head)
         if not given.series:
             raise ValueError("series is empty")
+        if network is None:
+            _check_time_is_first(max(given.series, key=len))
         return given
 
     def _split(self, examples: SeriesSet, options: Options, rng: np.random.Generator) -> tuple[SeriesSet, SeriesSet]:
         ends = [len(s) - max(1, round(options.validation_fraction * len(s))) for s in examples.series]
-        earlier = [s.part(None, end) for s, end in zip(examples.series, ends, strict=True)]
+        earlier = SeriesSet([s.part(None, end) for s, end in zip(examples.series, ends, strict=True)], examples.form)
         window = _window(earlier, options)
         later = [s.part(max(end - window, 0), None) for s, end in zip(examples.series, ends, strict=True)]
-        return SeriesSet(earlier, examples.form), SeriesSet(later, examples.form)
+        return earlier, SeriesSet(later, examples.form)
 
     def _learn(self, examples: SeriesSet, options: Options, classes: Any) -> tuple[Scaler, Horizon]:
-        series, arrays = examples.series, [s.values for s in examples.series]
-        window = _window(series, options)
+        series, arrays = examples.series, examples.training_values
+        window = _window(examples, options)
         columns = next((s.columns for s in series if s.columns), None)
         values = Values(arrays, np.array([len(s) for s in series]), arrays[0].shape[1:], "series", columns)
         if len(empty := np.flatnonzero(values.summary(gaps=True).count == 0)):
             raise ValueError(f"feature {columns[empty[0]] if columns else empty[0]} of the series has no values")
         scaler = Scaler.learn(values, targets=True)
-        relative = len(series) > 1 and _differ_in_size(values)
+        summary = values.summary()
+        has_constant = (summary.low == summary.high).any()  # which gives no spread to scale by
+        relative = bool(has_constant or (len(series) > 1 and _differ_in_size(values)))
         if relative:  # sizes are measured from the true zero
             scaler.mean = [0.0] * scaler.width
-        linear = bool(values.summary().count.sum() < PLENTY)
         return scaler, Horizon(
-            options.horizon, window, options.quantiles or [], options.loss, _season(series), relative, linear
+            steps=options.horizon,
+            window=window,
+            quantiles=options.quantiles or [],
+            error=options.loss,
+            season=_season(arrays),
+            relative=relative,
+            linear=bool(summary.count.sum() < PLENTY),
+            nonnegative=np.any([np.fmin.reduce(array) >= 0 for array in arrays], axis=0).tolist(),
         )
 
     def _build(self, examples: SeriesSet, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
@@ -174,40 +197,60 @@ class Forecaster(Model):
         return network
 
     def _encode(self, examples: SeriesSet, network: Any, purpose: str) -> Dataset:
-        windows = Windows([s.values for s in examples.series], network.inputs, network.head.window, network.head.steps)
+        cut = partial(Windows, scaler=network.inputs, window=network.head.window, horizon=network.head.steps)
+        # If a far value is all there is to learn from, as in an update of one step, it may be the start of a new level.
+        windows = cut(examples.training_values) or cut([s.values for s in examples.series])
         if not len(windows):
-            raise ValueError(f"no value of the series follows a whole window of {network.head.window} steps")
+            raise ValueError(
+                f"no value of the series follows a whole window of {network.head.window} steps; give more of it, "
+                "or if it continues a training series, give it that series' name or place in the list"
+            )
         past = WindowColumn(windows, network.head, network.dtype, future=False)
         return Dataset(past, replace(past, future=True))
 
     def _remember(self, examples: SeriesSet, network: Any) -> None:
-        network.head.form = examples.form
-        network.head.memories = [Memory.of(s, network.head.window) for s in examples.series]
+        head = network.head
+        latest = [Memory.of(s, head.window, examples.continued.get(i)) for i, s in enumerate(examples.series)]
+        head.form, head.memories = examples.form, head.memories.followed_by(latest)
+
+
+def _check_time_is_first(series: Series) -> None:
+    steps, width = series.values.shape
+    if steps < FEWEST_STEPS <= width and not series.columns:
+        raise ValueError(
+            f"{series.name} is read as {steps} steps of {width} features; if time is its last axis, move it with "
+            "swapaxes(-1, -2), or if it does have so few steps, pass a data frame"
+        )
 
 
 def _differ_in_size(values: Values) -> bool:
-    """Whether some feature's spread differs between the series by more than 4 times."""
+    """Whether some feature's spread differs between the series by more than SIZE_RATIO times."""
     each = [values.subset(np.array([i])).summary(gaps=True) for i in range(len(values))]
     spreads = np.ma.sqrt(np.ma.divide([s.squares for s in each], [s.count for s in each]))
-    return bool((spreads.max(axis=0) > 4 * np.ma.masked_equal(spreads, 0).min(axis=0)).filled(False).any())
+    return bool((spreads.max(axis=0) > SIZE_RATIO * np.ma.masked_equal(spreads, 0).min(axis=0)).filled(False).any())
 
 
-def _histories(name: str, given: Any, network: Any, continuing: bool = False) -> SeriesSet:
-    """Series for a fitted network. If `continuing`, one that follows on from the training data is joined to its end."""
-    memories, window, width = network.head.memories, network.head.window, network.inputs.width
-    calendars = [memory.end.calendar for memory in memories]
+def _histories(name: str, given: Any, network: Any) -> SeriesSet:
+    """Series for a fitted network."""
+    width, calendars = network.inputs.width, [memory.end.calendar for memory in network.head.memories.latest]
     shared = calendars[0] if all(c and calendars[0] and c.step == calendars[0].step for c in calendars) else None
-    series, form = read_series(
-        name, given, network.inputs.columns, shared if shared and shared.kind != "integer" else None
-    )
-    if continuing and len(series) == len(memories) and series[0].values.shape[1] == width:
-        series = [memory.continued_by(s, window) for memory, s in zip(memories, series, strict=True)]
-    if series and (series[0].values.shape[1] != width or max(map(len, series)) < window):
+    dates = shared if shared and shared.kind != "integer" else None
+    series, form = read_series(name, given, columns=network.inputs.columns, calendar=dates, width=width)
+    if series and series[0].values.shape[1] != width:
         raise ValueError(
-            f"{series[0].name} must be (time, features) with {width} feature(s) and at least window={window} steps, "
-            f"got {series[0].values.shape}; a batch is a 3-D array or a list"
+            f"{series[0].name} must be (time, features) with {width} feature(s), got {series[0].values.shape}; "
+            "a batch is a 3-D array or a list"
         )
     return SeriesSet(series, form)
+
+
+def _joined_to_training(given: SeriesSet, head: Horizon) -> SeriesSet:
+    """A series that follows straight on from its own training series is led by that one's last window."""
+    joined = SeriesSet(list(given.series), given.form)
+    for i, (series, memory) in enumerate(zip(given.series, head.memories.paired(given.series), strict=True)):
+        if memory and memory.is_continued_by(series, head.window):
+            joined.series[i], joined.continued[i] = memory.joined(series, head.window), memory
+    return joined
 
 
 def _last_window(series: Series, network: Any) -> Array:
@@ -219,21 +262,26 @@ def _last_window(series: Series, network: Any) -> Array:
     if np.isnan(values).all(axis=0).any() or len(values) > LONGEST_FINAL_GAP * max(horizon, window):
         raise ValueError(f"{series.name} has a feature with no recent value to forecast from")
     known = len(values) - np.argmin(np.isnan(values[::-1]), axis=0)  # each feature's steps before its gap
+    ever_negative = series.ever_negative()
     while (end := known.min()) < len(values):
         behind = known == end
-        forecast = network.forecast(np.where(behind, values[end - window : end], network.inputs.mean)[None])[0, :, :, 0]
+        past = np.where(behind, values[end - window : end], network.inputs.mean)
+        forecast = network.forecast(past[None], ever_negative[None])[0, :, :, 0]
         values[end : end + horizon, behind] = forecast[: len(values) - end, behind]
         known[behind] += horizon
     return values[-window:]
 
 
-def _window(series: list[Series], options: Options) -> int:
+def _window(examples: SeriesSet, options: Options) -> int:
     """It suits a typical series. Shorter ones are not trained on, but can still be forecast."""
+    series = examples.series
     typical, window = sorted(series, key=len)[len(series) // 2], options.window
     if window == "auto":
-        season = _season(series)
-        wanted = max(2 * options.horizon, season * (2 if season < 100 else 1), 16)
-        window = max(1, min(wanted, 512, (len(typical) - options.horizon) // (4 if len(series) == 1 else 2)))
+        season = _season(examples.training_values)
+        wanted = max(2 * options.horizon, season * (2 if season < LONG_SEASON else 1), SHORTEST_WINDOW)
+        # Most of a lone series must be left to give training windows; in a list, the others give them too.
+        affordable = (len(typical) - options.horizon) // (4 if len(series) == 1 else 2)
+        window = max(1, min(wanted, LONGEST_WINDOW, affordable))
     if len(typical) < window + options.horizon:
         raise ValueError(
             f"{typical.name} has {len(typical)} steps to train on, but window={window} and horizon={options.horizon} "
@@ -242,6 +290,6 @@ def _window(series: list[Series], options: Options) -> int:
     return int(window)
 
 
-def _season(series: list[Series]) -> int:
-    typical = sorted(map(len, series))[len(series) // 2]
-    return find_season([s.values for s in series if len(s) >= typical])
+def _season(arrays: list[Array]) -> int:
+    typical = sorted(map(len, arrays))[len(arrays) // 2]
+    return find_season([values for values in arrays if len(values) >= typical])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +10,20 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.data.batches import Batch, Dataset
+from pyrnn.data.memories import Memories
 from pyrnn.data.scaling import Scaler
-from pyrnn.data.series import Memory
 from pyrnn.data.windows import Windows, bridge_gaps
 from pyrnn.layers.weights import Initializer
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.network.base import STEPS_AT_ONCE, Network
 from pyrnn.network.heads import Head
+from pyrnn.network.levels import UsualMean, level_shifts
 from pyrnn.network.parts import Backward, Dense, Recurrence, Run, State, Steps
 
-MOST_LAGS = 1024  # that the head sees directly
+MOST_LAGS = 1024  # that the head sees directly; the ridge regression's cost is cubic in them
+LEAST_SPREAD = 0.01  # of a window's size, is added to its spread, so that a stuck value still has a unit
+LARGEST_CHANGE = 20  # window spreads for each window's length ahead; a trend makes 3.5, and fast growth over 10
+FARTHEST = 1e30  # deviations from the training mean; float32 must still hold a sum of such values
 
 
 @dataclass
@@ -35,8 +39,11 @@ class Horizon(Head):
     relative: bool  # changes are in units of the window's own spread, because the series differ in size
     linear: bool  # the head also sees the window itself
     level: bool = False  # the head also sees the last value, so that it can return to a mean
+    usual_means: list[UsualMean] = field(default_factory=list)  # beyond them, that mean moves with the series
+    least_unit: float = 0.0
+    nonnegative: list[bool] = field(default_factory=list)  # the features that some training series kept at 0 or above
     form: str = "one"  # of the training series
-    memories: list[Memory] = field(default_factory=list)  # of them
+    memories: Memories = field(default_factory=lambda: Memories([], []))  # of them
 
     @property
     def size(self) -> int:
@@ -44,6 +51,7 @@ class Horizon(Head):
 
     @property
     def segment(self) -> int:
+        """Steps that the layers read at once. Few long segments train faster than single steps, and no worse."""
         return -(-self.window // min(8, max(4, self.window // 24)))
 
     @property
@@ -55,32 +63,49 @@ class Horizon(Head):
         return np.repeat(self.quantiles, self.steps)
 
     def describe(self) -> dict[str, Any]:
-        return asdict(replace(self, memories=[])) | {"memories": [memory.describe() for memory in self.memories]}
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"memories": self.memories.describe()}
 
     @classmethod
-    def from_description(cls, **fields: Any) -> Head:
-        head = cls(memories=[Memory.from_description(**memory) for memory in fields.pop("memories")], **fields)
+    def from_description(cls, **saved: Any) -> Head:
+        head = cls(memories=Memories.from_description(saved.pop("memories")), **saved)
+        ends = [memory.end for memory in head.memories.latest + head.memories.earlier]
         checks.choice("error", head.error, ("mse", "mae"))
         checks.choice("form", head.form, ("one", "list", "array"))
         checks.integer("season", head.season)
-        checks.integer("the shortest training series", min(len(memory.end) for memory in head.memories), head.window)
+        checks.integer("the shortest training series", min(map(len, ends)), head.window)
+        checks.number("least_unit", head.least_unit, "[0, 1)")
+        if np.shape(head.nonnegative) != ends[0].values.shape[1:]:
+            raise ValueError("each feature must be marked as nonnegative or not")
+        head.usual_means = [
+            UsualMean(checks.integer("a span", span, high=head.window), float(centre), float(reach))
+            for span, centre, reach in head.usual_means
+        ]
         for quantile in head.quantiles:
             checks.number("a quantile", quantile, "(0, 1)")
         return head
 
-    def frame(self, pasts: Array) -> tuple[Array, Array | float]:
-        """The origin and the unit that each row's changes are measured by."""
+    def frame(self, pasts: Array) -> tuple[Array, Array]:
+        """The origin and the unit that each row's changes are measured by. A row of zeros may have a unit of 0."""
         last = pasts[:, -1:]
         if not self.relative:
-            return last, 1.0
-        return last, pasts.std(axis=1, keepdims=True) + 0.01 * np.abs(pasts).mean(axis=1, keepdims=True) + 1e-12
+            return last, np.ones_like(last)
+        size = np.abs(pasts).mean(axis=1, keepdims=True)
+        return last, pasts.std(axis=1, keepdims=True) + LEAST_SPREAD * size + self.least_unit
 
     def changes(self, pasts: Array, dtype: np.dtype[Any]) -> Array:
         """The network's input. The last change would always be 0, so its place carries the level."""
         last, unit = self.frame(pasts)
-        changes = ((pasts - last) / unit).astype(dtype)
-        changes[:, -1:] = last * self.level
+        changes = ((pasts - last) / np.where(unit > 0, unit, 1)).astype(dtype)
+        changes[:, -1:] = last - level_shifts(pasts, self.usual_means) if self.level else 0
         return changes
+
+    def targets(self, pasts: Array, futures: Array) -> Array:
+        """The future's changes. A window that is all but flat says nothing about the size of what follows, so in its
+        unit a change can be of any size. Such changes are capped, or they would outweigh all other windows."""
+        last, unit = self.frame(pasts)
+        changes = (futures - last) / np.where(unit > 0, unit, np.nan)
+        cap = LARGEST_CHANGE * max(1, self.steps / self.window) if self.relative else np.inf
+        return np.asarray(np.clip(changes, -cap, cap))
 
     def loss(self, outputs: Array, targets: Array, weights: Array | None, scale: float) -> float:
         loss, point = kernels_for(outputs.dtype).pointwise_loss, slice(self.steps)
@@ -115,10 +140,8 @@ class WindowColumn:
         pasts, futures = self.windows.cut(batch.rows)
         if not self.future:
             return self.head.changes(pasts, self.dtype), self.lengths[batch.rows]
-        last, unit = self.head.frame(pasts)
-        return np.tile(((futures - last) / unit).astype(self.dtype), 1 + len(self.head.quantiles)), self.lengths[
-            batch.rows
-        ]
+        targets = self.head.targets(pasts, futures).astype(self.dtype)
+        return np.tile(targets, 1 + len(self.head.quantiles)), self.lengths[batch.rows]
 
 
 class Extrapolator(Network):
@@ -135,6 +158,7 @@ class Extrapolator(Network):
         return 0.0  # `extrapolate` drops the state and spares the window
 
     def steps_at_once(self) -> int:
+        """Windows of up to 8 segments each, and a million values in all, so that a batch stays in cache."""
         return max(16, min(STEPS_AT_ONCE // 8, (1 << 20) // (self.head.window + self.head.size)))
 
     def features(self, inputs: Any, batch: Batch, run: Run) -> tuple[Array, Backward]:
@@ -152,13 +176,16 @@ class Extrapolator(Network):
         features = np.concatenate([summary, changes[:, self.head.window - self.head.lags :]], axis=1)
         return features, lambda d: recurrence.backward(None, undrop(d[:, : summary.shape[1]]), dx=False)
 
-    def forecast(self, windows: Array) -> Array:
-        """From (B, window, features) in the caller's units to (B, horizon, features, 1 + quantiles)."""
+    def forecast(self, windows: Array, ever_negative: Array) -> Array:
+        """From (B, window, features) in the caller's units to (B, horizon, features, 1 + quantiles).
+
+        `ever_negative` is (B, features), and says it of each window's whole history.
+        """
         assert isinstance(self.inputs, Scaler)
         head, size, (count, window, width) = self.head, self.steps_at_once(), windows.shape
         mean, scale = np.array(self.inputs.mean)[:, None], np.array(self.inputs.scale)[:, None]
         pasts = bridge_gaps(((windows.swapaxes(1, 2) - mean) / scale).reshape(-1, window))
-        if not head.relative and (np.abs(pasts) > 1e30).any():
+        if not head.relative and (np.abs(pasts) > FARTHEST).any():
             raise ValueError("the history holds values too far from the training data to compute with")
         outputs = np.empty((len(pasts), head.size))
         for rows in (slice(first, first + size) for first in range(0, len(pasts), size)):
@@ -168,7 +195,8 @@ class Extrapolator(Network):
         forecasts = outputs.reshape(count, width, 1 + len(head.quantiles), head.steps).transpose(0, 3, 1, 2)
         # Each quantile is learned on its own, so they could cross.
         forecasts[..., 1:] = np.sort(forecasts[..., 1:])[..., np.argsort(np.argsort(head.quantiles))]
-        return np.asarray(forecasts * scale + mean)
+        floors = np.where(np.array(head.nonnegative, bool) & ~ever_negative, 0, -np.inf)
+        return np.asarray(np.maximum(forecasts * scale + mean, floors[:, None, :, None]))
 
     def _read(self, changes: Array, run: Run) -> Recurrence:
         segment = self.head.segment

@@ -13,26 +13,35 @@ from pyrnn.data.windows import Windows, bridge_gaps
 from pyrnn.native import Array
 from pyrnn.network.base import Network
 from pyrnn.network.forecasting import Extrapolator, Horizon
+from pyrnn.network.levels import usual_means
 from pyrnn.training.calibration import Calibration
 
-LATEST = 0.15  # the share of each series that choices are checked on
+LATEST = 0.15  # the share of each series that choices are checked on; more would leave a short one too little
 PENALTIES = np.array([1e-6, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0])  # times the changes' mean square
 PLENTY = 20_000  # values; with this many, the network does better alone
-MOST_VALUES = 1 << 21  # in the regression's matrix
+MOST_VALUES = 1 << 21  # in the regression's matrix, which keeps the start to a fraction of a second
+STEADY = 0.3  # of the variance; a series with less than this between its windows stays about its mean
+STEADY_HANDICAP, WANDERING_HANDICAP = 0.7, 1.02  # factors on the error of a regression that uses the level
+UNCHECKED_PENALTY = 0.1  # the middle of the range, for a series too short to have a latest part
+OUTLYING = 4  # times the median row's size; ordinary rows stay below it, and those across a jump do not
+STRETCHES = np.geomspace(0.8, 3, 24).tolist()  # intervals fitted to training data are far more often too narrow
 
 
 def start_linear(network: Extrapolator, windows: Windows) -> None:
     """Sets the head to a ridge regression on the window. The latest part chooses its penalty and `level`."""
     head = network.head
     head.level = not head.relative
+    if head.level:
+        pasts, _ = _sample(head, windows, np.arange(len(windows)))
+        head.usual_means = usual_means(pasts, head.season)
     early, late = (_Rows(head, windows, rows) for rows in windows.split_latest(2 * LATEST))
     candidates = [(level, penalty) for level in sorted({False, head.level}) for penalty in PENALTIES]
     everything = _Rows(head, windows, np.arange(len(windows)))
     # The latest part is a small sample. So a series that stays about its mean gets the benefit of the doubt on using
     # the level, and one that wanders must show a gain.
-    handicap = 0.7 if everything.wandering < 0.3 else 1.02
+    handicap = STEADY_HANDICAP if everything.wandering < STEADY else WANDERING_HANDICAP
     errors = [late.error(early.solve(level, penalty)) * (handicap if level else 1) for level, penalty in candidates]
-    head.level, penalty = candidates[int(np.argmin(errors))] if len(late.x) else (False, 0.1)
+    head.level, penalty = candidates[int(np.argmin(errors))] if len(late.x) else (False, UNCHECKED_PENALTY)
     solution = everything.solve(head.level, penalty)
 
     misses = everything.y - everything.x @ solution
@@ -44,23 +53,41 @@ def start_linear(network: Extrapolator, windows: Windows) -> None:
     network.dense.assign({"weight": weight, "bias": (solution[-1] + offsets).ravel()})
 
 
+def _sample(head: Horizon, windows: Windows, rows: Array) -> tuple[Array, Array]:
+    """The pasts and futures of evenly spread rows: as many as fit the matrix, and at least 4 for each unknown."""
+    most = max(4 * head.lags, MOST_VALUES // (head.window + head.steps))
+    return windows.cut(rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)])
+
+
 class _Rows:
     """A regression problem: x is the latest changes, the level and a constant; y is the future's changes."""
 
     def __init__(self, head: Horizon, windows: Windows, rows: Array) -> None:
-        most = max(4 * head.lags, MOST_VALUES // (head.window + head.steps))
-        pasts, futures = windows.cut(rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)])
-        last, unit = head.frame(pasts)
+        pasts, futures = _sample(head, windows, rows)
+        targets = head.targets(pasts, futures)
         self.x = np.c_[head.changes(pasts, np.dtype(float))[:, -head.lags :], np.ones(len(pasts))]
-        self.y = bridge_gaps(np.c_[np.zeros(len(pasts)), (futures - last) / unit])[:, 1:]
-        if (whole := ~np.isnan(futures[:, -1])).any():  # a gap at the future's end has no value to bridge to
+        self.y = bridge_gaps(np.c_[np.zeros(len(pasts)), targets])[:, 1:]
+        if (whole := ~np.isnan(targets[:, -1])).any():  # a gap at the future's end has no value to bridge to
             self.x, self.y = self.x[whole], self.y[whole]
         # The share of the variance that lies between windows, not within them.
         self.wandering = pasts.mean(axis=1).var() / (pasts.var() or 1) if len(pasts) else 0
-        self.gram, self.cross = self.x.T @ self.x, self.x.T @ self.y
+        self.weights = self._weights(head)
+        weighted = self.x * self.weights
+        self.gram, self.cross = weighted.T @ self.x, weighted.T @ self.y
+
+    def _weights(self, head: Horizon) -> Array:
+        """Least squares would fit a few rows across a jump or an outlier at the cost of all others, so those count for
+        less. Large futures are part of a mean, though, so they count in full where the aim is the mean."""
+        changes = self.x[:, :-2] if head.error == "mse" else np.c_[self.x[:, :-2], self.y]
+        sizes = np.abs(changes).max(axis=1, keepdims=True, initial=0)
+        if not sizes.any():
+            return np.ones_like(sizes)
+        limit = OUTLYING * np.median(sizes[sizes > 0])
+        return np.asarray((limit / np.maximum(sizes, limit)) ** 4)  # so a row's squares shrink as it grows
 
     def solve(self, level: bool, penalty: float) -> Array:
         # The older a lag, the harder its weight is pulled to zero, so a window that is too long costs little.
+        # The level and the constant go all but free, and the least terms keep a constant series solvable.
         lags = len(self.gram) - 2
         ages = np.arange(lags, 0, -1) / max(lags, 1)
         strength = penalty * (np.trace(self.gram[:lags, :lags]) / max(lags, 1) / 2 + 1e-9)
@@ -71,7 +98,7 @@ class _Rows:
         return solution
 
     def error(self, solution: Array) -> float:
-        return float(((self.y - self.x @ solution) ** 2).sum())
+        return float((self.weights * (self.y - self.x @ solution) ** 2).sum())
 
 
 def calibrate_forecasts(network: Network, data: Dataset) -> Calibration | None:
@@ -90,6 +117,7 @@ class ForecastCalibration(Calibration):
         return windows.split_latest(LATEST)
 
     def price(self, losses: Array) -> float:
+        """Two independent windows' worth of the baseline's loss, as luck can give; at most a tenth of it."""
         return float(losses[-1] * min(0.1, 2 / self._independent))
 
     def measure(self, data: Dataset, rows: Array) -> None:
@@ -101,11 +129,11 @@ class ForecastCalibration(Calibration):
         super().measure(data, rows)
         if head.quantiles:
             outputs, plain, targets, weights = self.predictions(data, rows)
-            blend, factors = (plain + self.found["trust"] * (outputs - plain)).T, np.geomspace(0.8, 3, 24).tolist()
+            blend = (plain + self.found["trust"] * (outputs - plain)).T
             losses = [
-                head.loss(np.ascontiguousarray(self._stretched(blend, f).T), targets, weights, 1.0) for f in factors
+                head.loss(np.ascontiguousarray(self._stretched(blend, f).T), targets, weights, 1.0) for f in STRETCHES
             ]
-            self.found["stretch"] = factors[int(np.argmin(losses))]
+            self.found["stretch"] = STRETCHES[int(np.argmin(losses))]
 
     def apply(self) -> None:
         super().apply()

@@ -174,7 +174,6 @@ def test_bad_series_are_named(series, message):
 @pytest.mark.parametrize(
     ("history", "message"),
     [
-        (DAYS[:3], "at least window"),
         (np.ones((4, 100)), "a batch is a 3-D"),
         (DAYS[::2], "as in fit"),
         (DAYS * np.nan, "no recent value"),

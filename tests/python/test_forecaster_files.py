@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import pyrnn
+from pyrnn import storage
 
 FOLDER = Path(__file__).parent / "saved" / "forecasters"
 
@@ -56,6 +57,34 @@ def test_a_version_1_file_forecasts_as_it_did(name, tmp_path):
     np.testing.assert_allclose(answers(model, series), want, rtol=1e-5, atol=1e-6)
     model.save(tmp_path / "again")
     assert answers(pyrnn.load(tmp_path / "again"), series) == answers(model, series)
+
+
+def test_the_series_are_saved_as_a_few_tensors(tmp_path):
+    model = pyrnn.Forecaster(window=96, hidden_size=2, epochs=1).fit(wave(500 * 200).reshape(500, 100, 2))
+    model.save(tmp_path / "many")
+    assert int.from_bytes((tmp_path / "many").read_bytes()[:8], "little") < 10_000  # the header's size
+    np.testing.assert_array_equal(pyrnn.load(tmp_path / "many").predict(), model.predict())
+
+
+RENAMED = [  # the kind of index, and a frequency's names before and since pandas 2.2
+    *(("datetime", *names) for names in [("H", "h"), ("15T", "15min"), ("20L", "20ms"), ("BH", "bh"), ("M", "ME")]),
+    *(("datetime", *names) for names in [("BM", "BME"), ("2Q-NOV", "2QE-NOV"), ("A-DEC", "YE-DEC"), ("MS", "MS")]),
+    *(("datetime", *names) for names in [("AS-JAN", "YS-JAN"), ("SM-15", "SME-15"), ("W-SUN", "W-SUN")]),
+    *(("period", *names) for names in [("H", "h"), ("M", "M"), ("Q-DEC", "Q-DEC"), ("A-DEC", "Y-DEC")]),
+]
+
+
+@pytest.mark.parametrize(("kind", "old", "new"), RENAMED)
+def test_a_frequency_loads_under_either_name(kind, old, new, monkeypatch):
+    installed = old if pd.__version__.startswith("2.1.") else new
+    index = (pd.period_range if kind == "period" else pd.date_range)("2001", periods=42, freq=installed)
+    saved = storage.read(FOLDER.parent / "Forecaster-v1.safetensors")
+    monkeypatch.setattr(storage, "read", lambda path: saved)
+    for name in old, new:
+        saved.description["head"]["memories"][0]["calendar"].update(kind=kind, step=name, last=str(index[39]))
+        model = pyrnn.load("renamed")
+        assert model.predict().index.equals(index[40:])
+        assert model.partial_fit(pd.Series([0.1, 0.2], index[40:])).predict().index[0] == index.shift(1)[-1]
 
 
 if __name__ == "__main__":
