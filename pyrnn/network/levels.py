@@ -9,7 +9,9 @@ import numpy as np
 from pyrnn.native import Array
 
 USUAL = 0.95  # the share of training windows whose means are usual; the rest may belong to another level
-DOUBT = 10  # over the number of separate spans seen, widens the reach: a few years do not show how far the next can lie
+# Over the number of separate spans seen, this widens the reach, as a few years do not show how far the next can lie.
+# With it, under 4% of the windows of stationary autoregressive series are taken to have shifted; with 10, up to 9%.
+DOUBT = 30
 SHORTEST_SPAN = 6  # steps; the mean of fewer would take an outlier for a new level
 
 
@@ -30,6 +32,8 @@ def usual_means(pasts: Array, season: int) -> list[UsualMean]:
         means = pasts[:, -span:].mean(axis=1)
         centre = float(np.median(means))
         reach = float(np.quantile(np.abs(means - centre), USUAL)) * (1 + DOUBT * span / len(pasts))
+        if span < season:  # the mean swings with the season, so a strong peak is no shift until it beats a whole swing
+            reach *= 2
         found.append(UsualMean(span, centre, reach))
         span //= 2
     return found

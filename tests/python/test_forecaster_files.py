@@ -15,6 +15,7 @@ import pyrnn
 from pyrnn import storage
 
 FOLDER = Path(__file__).parent / "saved" / "forecasters"
+MONTH_END = pd.offsets.MonthEnd()
 
 
 def wave(steps, phase=0):
@@ -31,7 +32,7 @@ CASES = {  # options, and the series; all but its last 10 steps are trained on
     "relative": lambda: ({}, [wave(70), 1000 * wave(60, 2), np.r_[wave(40), np.zeros(30)]]),
     "array": lambda: ({}, np.stack([np.c_[wave(60, i), -wave(60, i + 1)] for i in range(3)])),
     "frame": lambda: ({}, pd.DataFrame({"a": dated(wave(80), "h"), "b": dated(np.r_[wave(68), np.nan], "h")})),
-    "named": lambda: ({}, [dated(wave(70), "ME", name="north"), dated(5 + wave(60), "ME", name="south")]),
+    "named": lambda: ({}, [dated(wave(70), MONTH_END, name="north"), dated(5 + wave(60), MONTH_END, name="south")]),
     "quantiles": lambda: ({"quantiles": [0.9, 0.01]}, np.maximum(wave(130) - 1, 0)),
     "network_alone": lambda: ({"epochs": 1}, wave(20_100)),
 }
