@@ -12,8 +12,8 @@ from benchmarks.process import isolated
 from benchmarks.report import Record
 from benchmarks.timing import fastest
 from benchmarks.trial import recipe_for
-from pyrnn.layers import CELLS, Layer
 from pyrnn.native import Array, core
+from pyrnn.nn.recurrent import CELLS, Layer
 
 NARROW = ("bfloat16", "int8")
 SHAPES = ((1, 200, 32, 64), (1, 100, 256, 256), (32, 100, 64, 128), (64, 100, 128, 256), (64, 50, 512, 512))

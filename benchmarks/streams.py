@@ -14,8 +14,8 @@ from benchmarks.problem import noise
 from benchmarks.process import isolated
 from benchmarks.report import Record
 from benchmarks.timing import Call, fastest
-from pyrnn.layers import CELLS, Layer
 from pyrnn.native import Array
+from pyrnn.nn.recurrent import CELLS, Layer
 
 STEPPED = ((16, 16), (32, 32), (32, 64))  # inputs, hidden
 BLOCKS = ((1, 20), (1, 40), (32, 64))

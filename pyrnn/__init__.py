@@ -6,13 +6,15 @@ __path__ = __import__("pkgutil").extend_path(__path__, __name__)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pyrnn import optim
+from pyrnn import nn, optim
 from pyrnn.config import __version__, get_num_threads, set_num_threads, show_config
-from pyrnn.layers import GRU, LSTM, RNN
+from pyrnn.nn.recurrent import GRU, LSTM, RNN
 
 if TYPE_CHECKING:
+    from pyrnn.forecasting import Forecaster
     from pyrnn.interop import from_keras, from_onnx, from_torch, read_weights
-    from pyrnn.models import Forecaster, LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq, load
+    from pyrnn.loading import load
+    from pyrnn.models import LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq
 
 __all__ = [
     "GRU",
@@ -30,11 +32,17 @@ __all__ = [
     "from_torch",
     "get_num_threads",
     "load",
+    "nn",
     "optim",
     "read_weights",
     "set_num_threads",
     "show_config",
 ]
+
+
+_LATE = {"Forecaster": "forecasting", "load": "loading"} | dict.fromkeys(
+    ["from_keras", "from_onnx", "from_torch", "read_weights"], "interop"
+)
 
 
 def __getattr__(name: str) -> Any:
@@ -43,7 +51,7 @@ def __getattr__(name: str) -> Any:
         return import_module("pyrnn.torch")
     if name not in __all__:
         raise AttributeError(f"module 'pyrnn' has no attribute {name!r}")
-    return getattr(import_module("pyrnn.interop" if name.startswith(("from_", "read_")) else "pyrnn.models"), name)
+    return getattr(import_module(f"pyrnn.{_LATE.get(name, 'models')}"), name)
 
 
 def __dir__() -> list[str]:

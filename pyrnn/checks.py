@@ -49,7 +49,7 @@ def picked_rows(rows: Any, count: int) -> list[int]:
     """The rows that an index, a list of them or a mask picks; all of them for None."""
     try:
         picked = np.arange(count)[slice(None) if rows is None else np.asarray(rows) if np.size(rows) else []]
-    except IndexError as error:
+    except (IndexError, ValueError) as error:
         raise ValueError(f"rows must pick among the {count} sequence(s): {error}") from None
     return list(picked.ravel().tolist())
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pyrnn import _pyrnn_core as core
 
-__all__ = ["FLOAT_TYPES", "Array", "core", "kernels_for"]
+__all__ = ["FLOAT_TYPES", "Array", "core", "kernels_for", "split"]
 
 Array = NDArray[Any]
 
@@ -21,3 +21,9 @@ FLOAT_TYPES: dict[str, np.dtype[Any]] = {
 
 def kernels_for(dtype: np.dtype[Any]) -> core.Kernels:
     return core.float32 if dtype.itemsize == 4 else core.float64
+
+
+def split(rows: Array, lengths: Array) -> list[Array]:
+    """Views of sequences that lie end to end, as the core holds them."""
+    ends = np.cumsum(lengths).tolist()
+    return [rows[end - length : end] for end, length in zip(ends, lengths.tolist(), strict=True)]

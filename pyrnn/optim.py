@@ -1,30 +1,35 @@
-"""Optimisers for layers. Clipping, weight decay and the update run as one pass in the core."""
+"""Optimisers for any module. Clipping, weight decay and the update run as one pass in the core."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pyrnn import checks
-from pyrnn.layers import Gradients
-from pyrnn.layers.weights import Weighted, matching_arrays
 from pyrnn.native import Array, core, kernels_for
+from pyrnn.nn.gradients import Gradient, RowGradient
+from pyrnn.nn.module import Module, matching_arrays
+from pyrnn.nn.parameter import Parameter
+from pyrnn.nn.recurrent import Gradients
 
 __all__ = ["SGD", "Adam", "RMSprop"]
 
 
 class Optimizer:
-    """`weight_decay` is decoupled from the gradient. `clip_norm` limits the norm of all gradients together."""
+    """What the three share. A frozen weight is left alone. Beside float32 weights, float64 ones become float32.
+
+    Attributes:
+        learning_rate: May be set between steps.
+    """
 
     rule: ClassVar[core.Rule]
 
     def __init__(
         self,
-        layer: Weighted,
+        layer: Module,
         learning_rate: float,
         weight_decay: float,
         clip_norm: float | None,
@@ -32,8 +37,8 @@ class Optimizer:
         square_decay: float = 0.0,
         epsilon: float = 1.0,
     ) -> None:
-        if not isinstance(layer, Weighted):
-            raise TypeError(f"an optimiser takes a pyrnn layer, got {type(layer).__name__}")
+        if not isinstance(layer, Module):
+            raise TypeError(f"an optimiser takes a pyrnn layer or module, got {type(layer).__name__}")
         self.layer = layer
         self.learning_rate = checks.number("learning_rate", learning_rate)
         self.weight_decay = checks.number("weight_decay", weight_decay)
@@ -42,16 +47,44 @@ class Optimizer:
         self.square_decay = checks.number("alpha (beta2)", square_decay, "[0, 1)")
         self.epsilon = checks.number("epsilon", epsilon, "(0, inf)")
         self.steps = 0
-        self._averages = [self._new_averages(array, name in layer.tables) for name, array in layer.weights.items()]
+        self._named = layer.named_parameters()
+        if not self._named:
+            raise ValueError(f"{layer!r} has no weights; set its parts as attributes")
+        self._dtype = min((parameter.dtype for parameter in self._named.values()), key=lambda dtype: dtype.itemsize)
+        for parameter in self._named.values():
+            parameter.convert(self._dtype)
+        self._averages = {parameter: self._new_averages(parameter) for parameter in self.trained()}
 
     def step(self, grads: Gradients | Mapping[str, Any]) -> float:
-        """Update the weights, and return the gradient's norm before clipping.
+        """Update the weights.
 
-        Raises FloatingPointError, and changes nothing, if the gradient is not finite.
+        Args:
+            grads: What `Tape.gradients` or a layer's `backward` returned, or a gradient for each name like those.
+
+        Returns:
+            The norm of all the gradients together, before clipping.
+
+        Raises:
+            FloatingPointError: If a gradient is not finite. Then nothing changes.
+
+        Example:
+            >>> dense = nn.Dense(1, 1)
+            >>> pyrnn.optim.SGD(dense).step({"weight": [[3.0]], "bias": [4.0]})
+            5.0
         """
         checks.number("learning_rate", self.learning_rate)
         given = grads.params if isinstance(grads, Gradients) else grads
-        norm = self.apply(tuple(matching_arrays(self.layer.weights, given, "the gradient").values()))
+        if not isinstance(given, Mapping):
+            raise TypeError(f"the gradient must map names to arrays, got {type(given).__name__}")
+        named, by_rows, dense = self._named, {}, {}
+        for name, gradient in given.items():
+            if name not in named or named[name].tracked:
+                is_sparse = isinstance(gradient, RowGradient) and name in named and gradient.shape == named[name].shape
+                (by_rows if is_sparse and gradient.values.dtype == self._dtype else dense)[name] = gradient
+        weights = {name: p.data for name, p in named.items() if p.tracked and name not in by_rows}
+        checked = {named[name]: d for name, d in (matching_arrays(weights, dense, "the gradient") | by_rows).items()}
+        parameters = self.trained()
+        norm = self.apply(parameters, [checked[parameter] for parameter in parameters])
         if not math.isfinite(norm):
             raise FloatingPointError(
                 f"the gradient of step {self.steps + 1} is not finite, so the weights were left as they were; "
@@ -59,14 +92,27 @@ class Optimizer:
             )
         return norm
 
-    def apply(self, gradients: tuple[Any, ...]) -> float:
-        """`step` for gradients in the weights' order and type. A norm that is not finite means that nothing changed."""
+    def trained(self) -> list[Parameter]:
+        """The weights that are not frozen, each once."""
+        return [parameter for parameter in dict.fromkeys(self._named.values()) if parameter.tracked]
+
+    def apply(self, parameters: Sequence[Parameter], gradients: Sequence[Gradient]) -> float:
+        """`step` for gradients that need no checks. A norm that is not finite means that nothing changed."""
+        slots, forms = [], []
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            averages = self._averages.get(parameter) or self._averages.setdefault(
+                parameter, self._new_averages(parameter)
+            )
+            slots.append((parameter.data, *averages, parameter.decays))
+            is_plain = type(gradient) is np.ndarray and not parameter.by_rows
+            forms.append(gradient if is_plain else _in_form_of(parameter, gradient))
         decays = self.momentum, self.square_decay, self.epsilon, self.weight_decay
         settings = core.OptimizerSettings(self.rule, self.learning_rate, *decays, self.clip_norm or 0.0)
         try:
-            norm = kernels_for(self._slots[0][0].dtype).optimizer_step(settings, self.steps + 1, self._slots, gradients)
+            norm = kernels_for(self._dtype).optimizer_step(settings, self.steps + 1, tuple(slots), tuple(forms))
         finally:
-            self.layer.weights_changed()
+            for parameter in parameters:
+                parameter.changed()
         self.steps += math.isfinite(norm)
         return norm
 
@@ -74,32 +120,49 @@ class Optimizer:
         """The live arrays that the optimiser keeps beside the weights."""
         return {
             f"{name}.{kind}": array
-            for name, averages in zip(self.layer.weights, self._averages, strict=True)
-            for kind, array in zip(("mean", "square", "last_step"), averages, strict=True)
+            for name, parameter in self._named.items()
+            for kind, array in zip(("mean", "square", "last_step"), self._averages.get(parameter, ()), strict=False)
             if array is not None
         }
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_slots"}  # joblib would copy the weights
-
-    @cached_property
-    def _slots(self) -> tuple[Any, ...]:
-        return tuple((w, *averages) for w, averages in zip(self.layer.weights.values(), self._averages, strict=True))
-
-    def _new_averages(self, weights: Array, by_rows: bool) -> tuple[Array | None, ...]:
-        mean = np.zeros_like(weights) if self.momentum and not by_rows else None
-        square = None if self.rule is core.Rule.sgd else np.zeros_like(weights)
+    def _new_averages(self, parameter: Parameter) -> tuple[Array | None, ...]:
+        weights, by_rows = parameter.data, parameter.by_rows
+        mean = np.zeros(weights.shape, weights.dtype) if self.momentum and not by_rows else None
+        square = None if self.rule is core.Rule.sgd else np.zeros(weights.shape, weights.dtype)
         return mean, square, np.zeros(len(weights), np.int64) if by_rows else None
 
 
+def _in_form_of(parameter: Parameter, gradient: Gradient) -> Any:
+    """The core takes (rows, values) for a table that is updated by rows, and an array for all else."""
+    if not parameter.by_rows:
+        return np.asarray(gradient)
+    if isinstance(gradient, RowGradient):
+        return gradient.rows, gradient.values
+    rows = np.flatnonzero(gradient.any(axis=1)).astype(np.int32)
+    return rows, gradient[rows]
+
+
 class SGD(Optimizer):
-    """v = momentum v + g;  w -= learning_rate v"""
+    """Gradient descent: v = momentum v + g;  w -= learning_rate v.
+
+    Args:
+        layer: The layer or module to train.
+        learning_rate: The size of a step.
+        momentum: How much of v stays from step to step.
+        weight_decay: Shrinks each weight by this times the learning rate at every step, apart from the gradient.
+        clip_norm: The limit on the norm of all gradients together, or None.
+
+    Example:
+        >>> layer = pyrnn.GRU(3, 8)
+        >>> y, state, tape = layer.forward(np.ones((2, 5, 3)))
+        >>> norm = pyrnn.optim.SGD(layer, clip_norm=1.0).step(layer.backward(tape, dy=y))
+    """
 
     rule = core.Rule.sgd
 
     def __init__(
         self,
-        layer: Weighted,
+        layer: Module,
         learning_rate: float = 1e-2,
         *,
         momentum: float = 0.0,
@@ -110,13 +173,28 @@ class SGD(Optimizer):
 
 
 class RMSprop(Optimizer):
-    """s = alpha s + (1 - alpha) g^2;  v = momentum v + g / (sqrt(s) + epsilon);  w -= learning_rate v"""
+    """s = alpha s + (1 - alpha) g^2;  v = momentum v + g / (sqrt(s) + epsilon);  w -= learning_rate v.
+
+    Args:
+        layer: The layer or module to train.
+        learning_rate: The size of a step.
+        alpha: How much of s stays from step to step.
+        momentum: The same for v.
+        epsilon: Keeps the division finite.
+        weight_decay: Shrinks each weight by this times the learning rate at every step, apart from the gradient.
+        clip_norm: The limit on the norm of all gradients together, or None.
+
+    Example:
+        >>> layer = pyrnn.GRU(3, 8)
+        >>> y, state, tape = layer.forward(np.ones((2, 5, 3)))
+        >>> norm = pyrnn.optim.RMSprop(layer, clip_norm=1.0).step(layer.backward(tape, dy=y))
+    """
 
     rule = core.Rule.rmsprop
 
     def __init__(
         self,
-        layer: Weighted,
+        layer: Module,
         learning_rate: float = 1e-3,
         *,
         alpha: float = 0.99,
@@ -129,13 +207,27 @@ class RMSprop(Optimizer):
 
 
 class Adam(Optimizer):
-    """w -= learning_rate m / (sqrt(s) + epsilon), for the bias-corrected running means m of g and s of g^2."""
+    """w -= learning_rate m / (sqrt(s) + epsilon), for the bias-corrected running means m of g and s of g^2.
+
+    Args:
+        layer: The layer or module to train.
+        learning_rate: The size of a step.
+        betas: How much of m and of s stays from step to step.
+        epsilon: Keeps the division finite.
+        weight_decay: Shrinks each weight by this times the learning rate at every step, apart from the gradient.
+        clip_norm: The limit on the norm of all gradients together, or None.
+
+    Example:
+        >>> layer = pyrnn.GRU(3, 8)
+        >>> y, state, tape = layer.forward(np.ones((2, 5, 3)))
+        >>> norm = pyrnn.optim.Adam(layer, clip_norm=1.0).step(layer.backward(tape, dy=y))
+    """
 
     rule = core.Rule.adam
 
     def __init__(
         self,
-        layer: Weighted,
+        layer: Module,
         learning_rate: float = 1e-3,
         *,
         betas: tuple[float, float] = (0.9, 0.999),

@@ -2,8 +2,8 @@
 
 import pyrnn
 from benchmarks.problem import LEARNING_RATE, Entry, Problem
-from pyrnn.layers import Gradients
 from pyrnn.native import Array
+from pyrnn.nn.recurrent import Gradients
 
 
 def enter(problem: Problem) -> Entry:

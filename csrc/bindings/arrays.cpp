@@ -13,7 +13,8 @@ std::string describe(std::span<const Index> shape) {
 
 void refuse(const char* name, const std::string& problem) { throw py::value_error(name + (" " + problem)); }
 
-py::array checked_array(py::handle object, const char* name, const py::dtype& type, Shape shape, bool written) {
+py::array checked_array(py::handle object, const char* name, const py::dtype& type, std::span<const Index> shape,
+                        bool written) {
   if (!py::isinstance<py::array>(object)) throw py::type_error(name + std::string(" must be a NumPy array"));
   auto array = py::reinterpret_borrow<py::array>(object);
   if (!array.dtype().is(type) && !array.dtype().equal(type)) {
@@ -30,7 +31,7 @@ py::array checked_array(py::handle object, const char* name, const py::dtype& ty
   bool aligned = reinterpret_cast<std::intptr_t>(array.data()) % item == 0;
   for (Index axis = 0; axis < last; ++axis)
     aligned = aligned && (array.shape(axis) == 1 || array.strides(axis) % item == 0);
-  if (!aligned || (array.shape(last) > 1 && array.strides(last) != item))
+  if (!aligned || (last >= 0 && array.shape(last) > 1 && array.strides(last) != item))
     refuse(name, "must be aligned, with a contiguous last axis");
   return array;
 }

@@ -20,16 +20,29 @@ using Shape = std::initializer_list<Index>;
 
 [[noreturn]] void refuse(const char* name, const std::string& problem);
 /// Checks the type, shape, alignment and that the last axis is contiguous.
-py::array checked_array(py::handle object, const char* name, const py::dtype& type, Shape shape, bool written);
+py::array checked_array(py::handle object, const char* name, const py::dtype& type, std::span<const Index> shape,
+                        bool written);
 /// A copy of an int64 vector of lengths, none of them negative.
 std::vector<Index> lengths_of(py::handle object, const char* name);
 Index checked_total(std::span<const Index> lengths);
 /// Checks that every id is below `limit`, and not below `lowest`.
 void check_ids(std::span<const Id> ids, const char* name, Id lowest, Index limit);
 
+/// The member of an enum with this number. Passing the enum itself would cost as much as a small operation.
+template <class Enum>
+Enum numbered(int number, Enum last) {
+  if (number < 0 || number > static_cast<int>(last)) refuse("kind", "is not a member of its enum");
+  return static_cast<Enum>(number);
+}
+
+template <class T>
+py::array checked_shape(py::handle object, const char* name, std::span<const Index> shape) {
+  return checked_array(object, name, py::dtype::of<std::remove_const_t<T>>(), shape, !std::is_const_v<T>);
+}
+
 template <class T>
 py::array checked(py::handle object, const char* name, Shape shape) {
-  return checked_array(object, name, py::dtype::of<std::remove_const_t<T>>(), shape, !std::is_const_v<T>);
+  return checked_shape<T>(object, name, shape);
 }
 
 template <class T>
@@ -50,10 +63,15 @@ Rows<T> optional_matrix(py::handle object, const char* name, Index rows, Index c
 
 /// The elements of a C-contiguous array.
 template <class T>
-std::span<T> elements(py::handle object, const char* name, Shape shape) {
-  const py::array array = checked<T>(object, name, shape);
+std::span<T> elements_of_shape(py::handle object, const char* name, std::span<const Index> shape) {
+  const py::array array = checked_shape<T>(object, name, shape);
   if (!(array.flags() & py::array::c_style)) refuse(name, "must be C-contiguous");
   return {data_of<T>(array), static_cast<std::size_t>(array.size())};
+}
+
+template <class T>
+std::span<T> elements(py::handle object, const char* name, Shape shape) {
+  return elements_of_shape<T>(object, name, shape);
 }
 
 template <class T>

@@ -9,5 +9,7 @@ template <class T>
 void bind_stack(pybind11::module_& module);
 template <class T>
 void bind_ops(pybind11::module_& module);
+template <class T>
+void bind_elementwise(pybind11::module_& module);
 
 }  // namespace pyrnn::bindings

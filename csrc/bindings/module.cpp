@@ -9,6 +9,7 @@
 #include "ops/embedding.hpp"
 #include "ops/optimizer.hpp"
 #include "ops/orthogonal.hpp"
+#include "ops/pooling.hpp"
 #include "runtime/cores.hpp"
 
 namespace pyrnn::bindings {
@@ -42,6 +43,26 @@ void bind_enums(py::module_& module) {
       .value("float64", Precision::kFull)
       .value("bfloat16", Precision::kBfloat16)
       .value("int8", Precision::kInt8)
+      .finalize();
+  py::native_enum<Function>(module, "Function", "enum.IntEnum")
+      .value("relu", Function::kRelu)
+      .value("tanh", Function::kTanh)
+      .value("sigmoid", Function::kSigmoid)
+      .value("silu", Function::kSilu)
+      .value("exp", Function::kExp)
+      .value("log", Function::kLog)
+      .value("abs", Function::kAbs)
+      .finalize();
+  py::native_enum<Operator>(module, "Operator", "enum.IntEnum")
+      .value("add", Operator::kAdd)
+      .value("subtract", Operator::kSubtract)
+      .value("multiply", Operator::kMultiply)
+      .value("divide", Operator::kDivide)
+      .finalize();
+  py::native_enum<Pooling>(module, "Pooling", "enum.IntEnum")
+      .value("mean", Pooling::kMean)
+      .value("sum", Pooling::kSum)
+      .value("max", Pooling::kMax)
       .finalize();
   py::native_enum<Rule>(module, "Rule", "enum.Enum")
       .value("sgd", Rule::kSgd)
@@ -107,6 +128,7 @@ template <class T>
 void bind_precision(py::module_ module) {
   bind_stack<T>(module);
   bind_ops<T>(module);
+  bind_elementwise<T>(module);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "bindings/bind.hpp"
 #include "bindings/gil.hpp"
 #include "ops/attention.hpp"
+#include "ops/convolution.hpp"
 #include "ops/dense.hpp"
 #include "ops/dropout.hpp"
 #include "ops/embedding.hpp"
@@ -94,21 +95,45 @@ void bind_embedding(py::module_& module) {
 }
 
 template <class T>
+void bind_convolution(py::module_& module) {
+  module.def("tapped_rows", [](handle lengths, handle output_lengths, Id count, Id stride, Id dilation, Id first) {
+    const std::vector<Range> sequences = ranges(lengths, "lengths");
+    const std::vector<Index> outputs = lengths_of(output_lengths, "output lengths");
+    if (outputs.size() != sequences.size()) refuse("output lengths", "must be as many as the lengths");
+    if (!sequences.empty() && sequences.back().end > std::numeric_limits<Id>::max()) refuse("lengths", "are too long");
+    const Output<Id> rows({checked_product(checked_total(outputs), count), 1});
+    without_gil([&] { tapped_rows(sequences, outputs, {count, stride, dilation, first}, rows.data()); });
+    return rows.object();
+  });
+  module.def("transpose_each", [](handle array) {
+    const T* from = elements<const T>(array, "matrices", {kAny, kAny, kAny}).data();
+    const auto* shape = py::reinterpret_borrow<py::array>(array).shape();
+    const Index matrices = shape[0], rows = shape[1], columns = shape[2];
+    const Output<T> to({matrices, columns, rows});
+    without_gil([&] { transpose_each(from, matrices, rows, columns, to.data()); });
+    return to.object();
+  });
+}
+
+template <class T>
 void bind_pooling(py::module_& module) {
-  module.def("pool", [](handle x_array, handle lengths, bool maximum) {
+  module.def("pool", [](int number, handle x_array, handle lengths) {
+    const Pooling kind = numbered(number, Pooling::kMax);
     const auto x = matrix<const T>(x_array, "x");
     const std::vector<Range> sequences = ranges(lengths, "lengths", x.rows);
-    const Output<T> y({std::ssize(sequences), x.columns}), steps(maximum, {std::ssize(sequences), x.columns});
-    interruptibly([&] { pool(x, sequences, y.rows(), steps.rows()); });
+    const Output<T> y({std::ssize(sequences), x.columns}),
+        steps(kind == Pooling::kMax, {std::ssize(sequences), x.columns});
+    interruptibly([&] { pool(kind, x, sequences, y.rows(), steps.rows()); });
     return py::make_tuple(y.object(), steps.object());
   });
-  module.def("pool_backward", [](handle dy_array, handle lengths, handle step_array) {
+  module.def("pool_backward", [](int number, handle dy_array, handle lengths, handle step_array) {
+    const Pooling kind = numbered(number, Pooling::kMax);
     const std::vector<Range> sequences = ranges(lengths, "lengths");
     const auto dy = matrix<const T>(dy_array, "dy", std::ssize(sequences));
     const auto steps = optional_matrix<const T>(step_array, "steps", dy.rows, dy.columns);
     const Index rows = sequences.empty() ? 0 : sequences.back().end;
     const Output<T> dx({rows, dy.columns});
-    interruptibly([&] { pool_backward<T>(dy, sequences, steps, {dx.rows(), rows, dy.columns}); });
+    interruptibly([&] { pool_backward<T>(kind, dy, sequences, steps, {dx.rows(), rows, dy.columns}); });
     return dx.object();
   });
 }
@@ -178,14 +203,14 @@ void bind_losses(py::module_& module) {
   });
 }
 
-/// The elements of an array of the same shape as `weights`, a vector or a matrix; null for None.
+/// The elements of an array of the same shape as `weights`; null for None.
 template <class T>
 T* shaped_like(const py::array& weights, handle object, const char* name) {
-  if (weights.ndim() == 2) return optional_elements<T>(object, name, {weights.shape(0), weights.shape(1)});
-  return optional_elements<T>(object, name, {weights.size()});
+  const std::span<const Index> shape(weights.shape(), static_cast<std::size_t>(weights.ndim()));
+  return object.is_none() ? nullptr : elements_of_shape<T>(object, name, shape).data();
 }
 
-/// `slot` is (weights, mean, square, last_step). With a last_step, the gradient is (rows, values).
+/// `slot` is (weights, mean, square, last_step, decays). With a last_step, the gradient is (rows, values).
 template <class T>
 Trained<T> trained(const py::tuple& slot, const py::object& gradient) {
   if (!py::isinstance<py::array>(slot[0]) || gradient.is_none())
@@ -193,7 +218,8 @@ Trained<T> trained(const py::tuple& slot, const py::object& gradient) {
   const py::array weights = slot[0];
   Trained<T> p{.weights = shaped_like<T>(weights, weights, "weights"),
                .mean = shaped_like<T>(weights, slot[1], "mean"),
-               .square = shaped_like<T>(weights, slot[2], "square")};
+               .square = shaped_like<T>(weights, slot[2], "square"),
+               .decays = slot[4].ptr() == Py_True};
   if (slot[3].is_none()) {
     p.gradient = shaped_like<const T>(weights, gradient, "gradient");
     p.count = weights.size();
@@ -230,6 +256,7 @@ template <class T>
 void bind_ops(py::module_& module) {
   bind_dense<T>(module);
   bind_embedding<T>(module);
+  bind_convolution<T>(module);
   bind_pooling<T>(module);
   bind_attention<T>(module);
   bind_losses<T>(module);

@@ -132,8 +132,8 @@ Batch<T> batch_of(const Architecture& shape, py::handle x, py::handle ids, py::h
 }
 
 template <class T>
-py::tuple run(const std::shared_ptr<Pack<T>>& pack, py::handle x, py::handle ids, py::handle lengths, py::handle h,
-              py::handle c, Index time, bool want_y, const Dropout* dropout) {
+py::tuple run(const std::shared_ptr<Pack<T>>& pack, py::handle x, py::handle lengths, py::handle h, py::handle c,
+              Index time, py::handle ids, bool want_y, const Dropout* dropout) {
   const Architecture& shape = pack->architecture;
   const Batch<T> batch = batch_of<T>(shape, x, ids, lengths, h, c);
   OutputSequences<T> y(want_y, batch.lengths, time, shape.output_width());
@@ -148,9 +148,10 @@ py::tuple run(const std::shared_ptr<Pack<T>>& pack, py::handle x, py::handle ids
                         tape ? py::cast(std::move(*tape)) : py::none());
 }
 
-template <class T>
+/// Returns the gradients of the weights, x, h and c; or with kDeltas, those of h and c at every step.
+template <class T, bool kDeltas>
 py::tuple run_backward(const Tape<T>& tape, py::handle dy, py::handle dh, py::handle dc, Index time, bool want_dx,
-                       bool want_state, bool want_deltas) {
+                       bool want_state) {
   const Architecture& shape = tape.pack->architecture;
   const Index batch = std::ssize(tape.lengths);
   const Sequences<const T> d_output =
@@ -161,8 +162,7 @@ py::tuple run_backward(const Tape<T>& tape, py::handle dy, py::handle dh, py::ha
   OutputSequences<T> dx(want_dx && !from_table, tape.lengths, time, shape.inputs);
   const Output<T> d_table(want_dx && from_table, {tape.table_rows, shape.inputs});
   const OutputState<T> d_initial(want_state, shape, batch);
-  const OutputSteps<T> delta_h(tape, want_deltas ? shape.h_width() : 0),
-      delta_c(tape, want_deltas ? shape.c_width() : 0);
+  const OutputSteps<T> delta_h(tape, kDeltas ? shape.h_width() : 0), delta_c(tape, kDeltas ? shape.c_width() : 0);
   Gradients<T> gradients{{}, std::move(dx.sequences), d_table.rows(), d_initial.rows()};
   py::list arrays;
   for (Index pass = 0; pass < shape.pass_count(); ++pass) {
@@ -173,11 +173,11 @@ py::tuple run_backward(const Tape<T>& tape, py::handle dy, py::handle dh, py::ha
       arrays.append(array.object());
       return array.data();
     }));
-    if (want_deltas) gradients.deltas.push_back({delta_h.of(pass), delta_c.of(pass)});
+    if (kDeltas) gradients.deltas.push_back({delta_h.of(pass), delta_c.of(pass)});
   }
   interruptibly([&] { backward(tape, d_output, d_final, gradients); });
-  return py::make_tuple(arrays, (from_table ? d_table : dx.array).object(), d_initial.h.object(), d_initial.c.object(),
-                        delta_h.array.object(), delta_c.array.object());
+  if (kDeltas) return py::make_tuple(delta_h.array.object(), delta_c.array.object());
+  return py::make_tuple(arrays, (from_table ? d_table : dx.array).object(), d_initial.h.object(), d_initial.c.object());
 }
 
 template <class T>
@@ -227,11 +227,19 @@ py::capsule open_stream(const std::shared_ptr<Pack<T>>& pack, Index batch) {
 
 template <class T>
 void bind_stack(py::module_& module) {
-  py::class_<Tape<T>>(module, "Tape").def("backward", run_backward<T>).def("trace", trace<T>);
+  using py::arg;
+  py::class_<Tape<T>>(module, "Tape")
+      .def("backward", run_backward<T, false>, arg("dy"), arg("dh"), arg("dc"), arg("time"), arg("dx"), arg("dstate"))
+      .def("deltas",
+           [](const Tape<T>& tape, py::handle dh) {
+             return run_backward<T, true>(tape, py::none(), dh, py::none(), -1, false, false);
+           })
+      .def("trace", trace<T>);
   py::class_<Pack<T>, std::shared_ptr<Pack<T>>>(module, "Pack")
       .def(py::init(&make_pack<T>))
       .def_readonly("trainable", &Pack<T>::trainable)
-      .def("run", run<T>)
+      .def("run", run<T>, arg("x"), arg("lengths"), arg("h"), arg("c"), arg("time"), arg("ids"), arg("outputs"),
+           arg("dropout"))
       .def("stream", open_stream<T>);
 }
 

@@ -3,8 +3,10 @@
 #include "cells/gru.hpp"
 #include "cells/lstm.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/elementwise.hpp"
 #include "kernels/gemm.hpp"
 #include "kernels/losses.hpp"
+#include "kernels/normalization.hpp"
 #include "kernels/pack.hpp"
 #include "kernels/rowwise.hpp"
 #include "kernels/updates.hpp"
@@ -27,11 +29,16 @@ constexpr Kernels<T> table_of() {
           .copy = copy<T>,
           .add = add<T>,
           .add_rows = add_rows<T>,
-          .tanh = tanh_row<T>,
-          .tanh_backward = tanh_backward<T>,
+          .apply = apply<T>,
+          .apply_backward = apply_backward<T>,
+          .combine = combine<T>,
+          .total = total<T>,
+          .normalize = normalize<T>,
+          .normalize_backward = normalize_backward<T>,
           .dropout = dropout<T>,
           .running_max = running_max<T>,
           .softmax = softmax<T>,
+          .softmax_backward = softmax_backward<T>,
           .log_softmax = log_softmax<T>,
           .pointwise_loss = pointwise_loss<T>,
           .attend = attend<T>,

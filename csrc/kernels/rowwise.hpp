@@ -30,19 +30,6 @@ void add_rows(T* to, Matrix<const T> from) {
   for (; row < from.rows; ++row) add(to, from[row], from.columns);
 }
 
-template <class T>
-void tanh_row(T* values, Index n) {
-  each_vector<T>(
-      {0, n}, [&](Index at, Index count) PYRNN_LAMBDA { store(values + at, tanh(load(values + at, count)), count); });
-}
-
-template <class T>
-void tanh_backward(T* dz, const T* y, const T* dy, Index n) {
-  each_vector<T>({0, n}, [&](Index at, Index count) PYRNN_LAMBDA {
-    store(dz + at, load(dy + at, count) * tanh_slope(load(y + at, count)), count);
-  });
-}
-
 /// The mask is a hash of the key and the column, so backward can make it again and every instruction set agrees on it.
 template <class T>
 void dropout(T* to, const T* from, Index n, double rate, std::uint64_t key) {

@@ -24,6 +24,8 @@ struct Product {
 };
 
 enum class Loss : std::uint8_t { kSigmoidCrossEntropy, kSquared, kAbsolute, kQuantile };
+enum class Function : std::uint8_t { kRelu, kTanh, kSigmoid, kSilu, kExp, kLog, kAbs };
+enum class Operator : std::uint8_t { kAdd, kSubtract, kMultiply, kDivide };
 enum class Rule : std::uint8_t { kSgd, kRmsprop, kAdam };
 
 /// One optimiser step: w = keep w - rate direction, where the direction comes from g = scale * gradient.
@@ -42,6 +44,19 @@ struct Attending {
   const T* query = nullptr;
   Matrix<const T> keys{};
   T* weights = nullptr;  // out: keys.rows of them
+};
+
+/// A run of values, or one value that stands for each of them.
+template <class T>
+struct Operand {
+  const T* values;
+  bool repeated;
+};
+
+/// A row's mean, and 1 / its deviation.
+template <class T>
+struct Moments {
+  T mean, scale;
 };
 
 template <class T>
@@ -63,8 +78,14 @@ struct Kernels {
   void (*copy)(T* to, const T* from, Index n);
   void (*add)(T* to, const T* from, Index n);
   void (*add_rows)(T* to, Matrix<const T> from);
-  void (*tanh)(T* values, Index n);
-  void (*tanh_backward)(T* dz, const T* y, const T* dy, Index n);
+  void (*apply)(Function, T* y, const T* x, Index n);
+  /// `kept` is x for silu, log and abs, and y for the others.
+  void (*apply_backward)(Function, T* dx, const T* kept, const T* dy, Index n);
+  void (*combine)(Operator, T* to, Operand<T> a, Operand<T> b, Index n);
+  T (*total)(const T* values, Index n);
+  Moments<T> (*normalize)(T* y, const T* x, const T* gain, const T* bias, Index n, T epsilon);
+  /// Adds to d_gain and d_bias.
+  void (*normalize_backward)(T* dx, T* d_gain, T* d_bias, const T* x, const T* gain, const T* dy, Index n, Moments<T>);
   /// Zeroes a share `rate` of the values and scales the rest up. The mask depends on `key` and the column alone.
   void (*dropout)(T* to, const T* from, Index n, double rate, std::uint64_t key);
   /// Keeps each column's running maximum, and the step that it came from.
@@ -72,6 +93,7 @@ struct Kernels {
 
   /// Replaces logits by scale * softmax, and returns log(sum(exp(logits))).
   T (*softmax)(T* logits, Index n, T scale);
+  void (*softmax_backward)(T* dx, const T* y, const T* dy, Index n);
   void (*log_softmax)(T* logits, Index n);
   /// Replaces outputs by scale * dE/doutput, and returns E. NaN targets are skipped.
   T (*pointwise_loss)(Loss, T* outputs, const T* targets, const T* quantiles, Index n, T scale);

@@ -20,7 +20,8 @@ void dense(const Linear<T>& weights, Matrix<const T> x, bool tanh, Rows<T> y) {
       dense_threads(weights, x.rows), x.rows, weights.outputs(), weights.inputs(), [&](const Block& block) {
         weights.forward(x.from(block.rows.begin), block.rows.size(), y.from(block.rows.begin), block.columns);
         for (Index row = block.rows.begin; tanh && row < block.rows.end; ++row) {
-          kernels<T>().tanh(y[row] + block.columns.begin, block.columns.size());
+          T* const part = y[row] + block.columns.begin;
+          kernels<T>().apply(Function::kTanh, part, part, block.columns.size());
         }
       });
 }
@@ -40,8 +41,9 @@ void dense_backward(const Linear<T>& weights, Matrix<const T> x, Rows<const T> t
   const Index outputs = weights.outputs(), threads = dense_threads(weights, x.rows);
   const Grid<T> dz(x.rows, tanh_output ? outputs : 0);
   if (tanh_output) {
-    each_row(x.rows, copy_work(outputs),
-             [&](Index row) { kernels<T>().tanh_backward(dz[row], tanh_output[row], dy[row], outputs); });
+    each_row(x.rows, copy_work(outputs), [&](Index row) {
+      kernels<T>().apply_backward(Function::kTanh, dz[row], tanh_output[row], dy[row], outputs);
+    });
     dy = dz.from(0);
   }
   weight_gradient<T>({dy, x.rows, outputs}, row_pointers(x).data(), contiguous(d.weight, outputs, x.columns), d.bias,

@@ -82,9 +82,11 @@ double optimizer_step(const OptimizerSettings& settings, Index step, std::span<c
                   by_rows = make_update<T>(settings, step, scale, true);
   parallel_for(parts, [&](Index part) {
     each_piece(parameters, part, parts, [&](const Trained<T>& p, Range range) {
-      if (p.rows) return update_rows(by_rows, step, p, range);
+      Update<T> update = p.rows ? by_rows : whole;
+      if (!p.decays) update.keep = 1;
+      if (p.rows) return update_rows(update, step, p, range);
       const auto from = [&](T* array) { return array ? array + range.begin : nullptr; };
-      k.update(whole, from(p.weights), p.gradient + range.begin, from(p.mean), from(p.square), range.size());
+      k.update(update, from(p.weights), p.gradient + range.begin, from(p.mean), from(p.square), range.size());
     });
   });
   return norm;

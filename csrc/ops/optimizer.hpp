@@ -29,6 +29,7 @@ struct Trained {
   const Id* rows = nullptr;  // which rows those are, each at most once; null for all in order
   T *mean = nullptr, *square = nullptr;
   Index* last_step = nullptr;  // a value a row
+  bool decays = true;          // weight decay applies
 };
 
 /// Takes step number `step`, counted from 1, and returns the gradient's norm before clipping.

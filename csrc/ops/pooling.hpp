@@ -1,4 +1,4 @@
-// The mean or the maximum of each sequence's steps. An empty sequence gives zeros.
+// The mean, the sum or the maximum of each sequence's steps. An empty sequence gives zeros.
 #pragma once
 
 #include <algorithm>
@@ -8,9 +8,11 @@
 
 namespace pyrnn {
 
-/// Takes the maximum, and notes the step of each, if `steps` is given; otherwise the mean.
+enum class Pooling : std::uint8_t { kMean, kSum, kMax };
+
+/// For the maximum, `steps` gets the step of each; otherwise it is absent.
 template <class T>
-void pool(Matrix<const T> x, std::span<const Range> sequences, Rows<T> y, Rows<T> steps) {
+void pool(Pooling kind, Matrix<const T> x, std::span<const Range> sequences, Rows<T> y, Rows<T> steps) {
   const Kernels<T>& k = kernels<T>();
   const Index count = std::ssize(sequences), width = x.columns;
   each_row(count, copy_work(x.rows * width / most(count, 1)), [&](Index i) {
@@ -27,18 +29,19 @@ void pool(Matrix<const T> x, std::span<const Range> sequences, Rows<T> y, Rows<T
       std::vector<double> sums(static_cast<std::size_t>(width));
       for (Index step = 0; step < rows.rows; ++step)
         std::transform(sums.begin(), sums.end(), rows[step], sums.begin(), std::plus{});
-      std::ranges::transform(sums, y[i],
-                             [&](double sum) { return static_cast<T>(sum / static_cast<double>(rows.rows)); });
+      const double divisor = kind == Pooling::kMean ? static_cast<double>(rows.rows) : 1;
+      std::ranges::transform(sums, y[i], [&](double sum) { return static_cast<T>(sum / divisor); });
     }
   });
 }
 
 template <class T>
-void pool_backward(Rows<const T> dy, std::span<const Range> sequences, Rows<const T> steps, Matrix<T> dx) {
+void pool_backward(Pooling kind, Rows<const T> dy, std::span<const Range> sequences, Rows<const T> steps,
+                   Matrix<T> dx) {
   const Index count = std::ssize(sequences), width = dx.columns;
   each_row(count, copy_work(dx.rows * width / most(count, 1)), [&](Index i) {
     const Matrix<T> rows = dx.slice(sequences[static_cast<std::size_t>(i)]);
-    const T share = 1 / static_cast<T>(most(rows.rows, 1));
+    const T share = kind == Pooling::kMean ? 1 / static_cast<T>(most(rows.rows, 1)) : 1;
     for (Index step = 0; step < rows.rows; ++step) {
       const T *from = dy[i], *best = steps.from(i).data;
       const auto now = static_cast<T>(step);

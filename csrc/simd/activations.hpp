@@ -1,4 +1,4 @@
-// exp, sigmoid, tanh and log1p on vectors. Worst relative error in float32: 1e-6 for tanh, and 1e-6 + 6e-8 |x| for
+// exp, sigmoid, tanh and log on vectors. Worst relative error in float32: 1e-6 for tanh, and 1e-6 + 6e-8 |x| for
 // exp and sigmoid; in float64 as many units in the last place. They saturate at any size and let NaN through.
 #pragma once
 
@@ -73,13 +73,35 @@ PYRNN_INLINE V tanh_slope(V y) {
   return fma(-y, y, constant<V>(1));
 }
 
-/// log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)).
+/// log(1 + x) for x in [-1/2, 1], as 2 atanh(x / (2 + x)).
 template <class V>
 PYRNN_INLINE V log1p_unit(V x) {
   const V z = x / (2 + x);
   V series{};
   PYRNN_UNROLL for (int n = kSingle<V> ? 13 : 33; n > 0; n -= 2) series = fma(series, z * z, constant<V>(2.0 / n));
   return series * z;
+}
+
+/// exp that goes on to the largest number and to infinity.
+template <class V>
+PYRNN_INLINE V unbounded_exp(V x) {
+  const auto large = x > 64;
+  const V e = exp(large ? x / 2 : x);
+  return large ? e * e : e;
+}
+
+/// With x = m 2^e and m between sqrt(1/2) and sqrt(2), log(x) = e log(2) + log(m).
+template <class V>
+PYRNN_INLINE V log(V x) {
+  using Limits = std::numeric_limits<Scalar<V>>;
+  using Bits = decltype(x < x);
+  constexpr int kMantissa = Limits::digits - 1;
+  const auto bits = reinterpret_cast<Bits>(abs(x));
+  const Bits exponent = (bits - reinterpret_cast<Bits>(constant<V>(1 / std::numbers::sqrt2))) >> kMantissa;
+  const V mantissa = reinterpret_cast<V>(bits - exponent * (Scalar<Bits>{1} << kMantissa));
+  const V finite = fma(__builtin_convertvector(exponent, V), constant<V>(std::numbers::ln2), log1p_unit(mantissa - 1));
+  const V at_most_zero = x == 0 ? broadcast(-Limits::infinity()) : broadcast(Limits::quiet_NaN());
+  return x > 0 ? (x == Limits::infinity() ? x : finite) : at_most_zero;
 }
 
 }  // namespace pyrnn::PYRNN_ISA

@@ -52,7 +52,7 @@ def refuse_single_steps(values: Values, way_out: str) -> None:
         return
     name, count = values.name, len(values)
     if values.width > 1:
-        if not _could_be_time(values):
+        if values.columns or not _could_be_time(values):
             return
         raise ValueError(
             f"{name} has shape {(count, 1, *values.shape)}, so each sample is one step of {values.width} features; if "

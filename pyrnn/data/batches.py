@@ -50,7 +50,7 @@ class Ids:
 
 @dataclass
 class Dataset:
-    inputs: Any  # the column that the network's input stage made
+    inputs: Any  # a column for each input, as `pyrnn.inputs.Encoded`
     targets: Column
     weights: Array | None = None  # one a sample, with a mean of 1 over the targets
     mean_weight: float = 1.0  # of those that were given

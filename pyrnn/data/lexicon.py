@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import checks, ranks
+from pyrnn import checks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Ids
+from pyrnn.data.shards import Shards
 from pyrnn.data.subwords import character_pairs, word_parts
 from pyrnn.data.tokenizers import check_tokenizer, count_words, unit_of, word_edges
-from pyrnn.data.tokens import RESERVED, UNKNOWN, Tokens, Vocabulary
+from pyrnn.data.tokens import BOUNDARY, RESERVED, UNKNOWN, Tokens, Vocabulary
 from pyrnn.native import Array
 
 WORD, LOWER, SHAPE = 0, 1, 2  # the first columns of a word's features
@@ -33,11 +34,11 @@ class TokenColumn(Ids):
     hiding: Array | None = None  # for training: how often each type is shown as unknown
     styles: int = 0  # of capitals
 
-    def with_hiding(self, word_dropout: float, recased: Sequence[Array] = ()) -> TokenColumn:
+    def with_hiding(self, word_dropout: float, shards: Shards, recased: Sequence[Array] = ()) -> TokenColumn:
         """Hides a share `word_dropout` of the tokens, and half of those seen once, so that the unknown token is
         trained too. A hidden token keeps its shape and affixes."""
         words = self.features[:, WORD]
-        uses = ranks.gather("rare tokens", (words, np.bincount(self.ids, minlength=len(words))))
+        uses = shards.gather("rare tokens", (words, np.bincount(self.ids, minlength=len(words))))
         once = np.bincount(*map(np.concatenate, zip(*uses, strict=True)))[words] == 1
         hiding = np.where(once, max(word_dropout, 0.5), word_dropout).astype(np.float32)
         hidden = self.features.copy()
@@ -65,27 +66,46 @@ class Lexicon:
     parts: list[Vocabulary]
     columns: list[str] | None = None  # if X was a data frame with a token in each column
     exact: bool = False  # a token counts only as it is spelled, as in models of format version 1
+    ignores_case: bool = False  # an unknown token is read as a known one that differs only in case
 
     @classmethod
-    def learn(cls, tokens: Tokens, tokenizer: str, subwords: bool, limit: int | None) -> Lexicon:
+    def learn(
+        cls,
+        tokens: Tokens,
+        tokenizer: str,
+        subwords: bool,
+        limit: int | None,
+        shards: Shards,
+        ignores_case: bool = False,
+    ) -> Lexicon:
         kind = None
-        ranks.same("how to split the text (set `tokenizer`)", (tokens.tokenizer, tokens.columns))
-        if subwords and all(ranks.gather("the tokens' type", all(isinstance(token, str) for token in tokens.types))):
+        shards.same("how to split the text (set `tokenizer`)", (tokens.tokenizer, tokens.columns))
+        if subwords and all(shards.gather("the tokens' type", all(isinstance(token, str) for token in tokens.types))):
             kind = (
                 "pairs"
-                if all(ranks.gather("their length", all(len(token) == 1 for token in tokens.types)))
+                if all(shards.gather("their length", all(len(token) == 1 for token in tokens.types)))
                 else "affixes"
             )
-        words = Vocabulary.learn(tokens.types, tokens.counts(), limit)
-        lexicon = cls(tokens.tokenizer or (None if tokenizer == "auto" else tokenizer), words, kind, [], tokens.columns)
+        counts = tokens.counts() * [token is not None for token in tokens.types]
+        words = Vocabulary.learn(tokens.types, counts, limit, shards)
+        lexicon = cls(
+            tokens.tokenizer or (None if tokenizer == "auto" else tokenizer),
+            words,
+            kind,
+            [],
+            tokens.columns,
+            ignores_case=ignores_case,
+        )
         ids, own, parts = lexicon._types_of(tokens)
         counts = np.bincount(ids, minlength=len(own))
         for part in parts:
             spellings, places, _ = _loops.index_tokens([part])
-            lexicon.parts.append(Vocabulary.learn(spellings, np.bincount(places, counts), limit, fewest=2))
+            lexicon.parts.append(Vocabulary.learn(spellings, np.bincount(places, counts), limit, shards, fewest=2))
         return lexicon
 
-    def __len__(self) -> int:
+    @property
+    def size(self) -> int:
+        """The rows of its embedding."""
         return len(self.words) + sum(len(part.tokens) for part in self.parts)
 
     def check_same_kind(self, tokens: Tokens) -> None:
@@ -125,9 +145,11 @@ class Lexicon:
             first += len(vocabulary.tokens)
         return TokenColumn(ids, tokens.lengths, features)
 
-    def training_column(self, tokens: Tokens, word_dropout: float) -> TokenColumn:
+    def training_column(self, tokens: Tokens, word_dropout: float, shards: Shards) -> TokenColumn:
         column = self.column(tokens)
-        return column.with_hiding(word_dropout, self._unseen_capitals(column) if self.subwords == "affixes" else [])
+        return column.with_hiding(
+            word_dropout, shards, self._unseen_capitals(column, shards) if self.subwords == "affixes" else []
+        )
 
     def describe(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)} | {
@@ -144,18 +166,26 @@ class Lexicon:
         parts: list[list[str]],
         columns: list[str] | None,
         exact: bool,
+        ignores_case: bool,
     ) -> Lexicon:
         check_tokenizer(tokenizer)
         if len(parts) != {None: 0, "pairs": 1, "affixes": len(word_parts([]))}[subwords]:
             raise ValueError(f"subwords={subwords!r} does not go with {len(parts)} vocabularies")
         return cls(
-            tokenizer, Vocabulary(words), subwords, list(map(Vocabulary, parts)), columns, checks.flag("exact", exact)
+            tokenizer,
+            Vocabulary(words),
+            subwords,
+            list(map(Vocabulary, parts)),
+            columns,
+            checks.flag("exact", exact),
+            checks.flag("ignores_case", ignores_case),
         )
 
     def _word_ids(self, types: list[Any]) -> Array:
-        """Without subwords to carry its lower-case form, an unknown word is read as a known one in another case."""
         ids = self.words.ids_of(types)
-        if not self.exact and self.subwords != "affixes":
+        if None in types:  # a missing category, which borrows the row that only sequences need
+            ids[types.index(None)] = BOUNDARY
+        if self.ignores_case:
             for place in np.flatnonzero(ids == UNKNOWN).tolist():
                 ids[place] = self._caseless.get(str(types[place]).lower(), UNKNOWN)
         return ids
@@ -165,7 +195,7 @@ class Lexicon:
         numbered = reversed(list(enumerate(self.words.tokens, RESERVED)))  # so the most frequent spelling wins
         return {token.lower(): i for i, token in numbered if isinstance(token, str)}
 
-    def _unseen_capitals(self, column: TokenColumn) -> list[Array]:
+    def _unseen_capitals(self, column: TokenColumn, shards: Shards) -> list[Array]:
         """The features in each style of capitals that the samples hardly have.
 
         Training shows some samples in it, or the model would not know a headline or a shout. Where the samples do have
@@ -182,7 +212,7 @@ class Lexicon:
         words, blocks = per_sample(cased), []
         for shape in capitals:
             styled = (per_sample(cased & (column.features[:, SHAPE] == shape)) > 0.75 * words) & (words > 1)
-            count, samples = ranks.total("capitals", np.array([styled.sum(), len(styled)]))
+            count, samples = shards.total("capitals", np.array([styled.sum(), len(styled)]))
             if count < 0.005 * samples and lower >= 0:
                 blocks.append(column.features.copy())
                 changed = cased & (column.features[:, SHAPE] != shape)

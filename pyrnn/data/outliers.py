@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrnn import ranks
+from pyrnn.data.shards import Shards
 from pyrnn.data.values import Values
 from pyrnn.native import Array
 
@@ -25,13 +25,13 @@ class Usual(NamedTuple):
     distinct_outliers: int  # in the sample
 
 
-def flattened_features(values: Values, deviations: Array) -> list[Usual]:
+def flattened_features(values: Values, deviations: Array, shards: Shards) -> list[Usual]:
     """`deviations` are those of all the data. A feature whose deviation is given as 0 is passed over."""
     features = np.flatnonzero(deviations)
     if not len(features):
         return []
     steps = min(SAMPLED_STEPS, max(64, SAMPLED_NUMBERS // values.width))
-    sample = np.concatenate(ranks.gather("a sample", values.sample(steps)[:, features]))
+    sample = np.concatenate(shards.gather("a sample", values.sample(steps)[:, features]))
     sample = np.sort(sample.T, axis=1)
     # Normal data has about 0.3 deviations between its deciles. This quick test spares most features the slow one.
     deciles = sample[:, np.linspace(0, sample.shape[1] - 1, 11).astype(int)]

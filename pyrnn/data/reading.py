@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -11,63 +11,41 @@ from typing import Any
 import numpy as np
 
 from pyrnn.checks import real_array
-from pyrnn.data.batches import even_pieces
+from pyrnn.data.categories import text_columns, with_categories
 from pyrnn.data.containers import frame_values, in_column_order, is_frame, is_missing, plain
 from pyrnn.data.tokenizers import choose_tokenizer
 from pyrnn.data.tokens import Tokens
-from pyrnn.data.values import Values
+from pyrnn.data.values import INDICATE, Values
 from pyrnn.native import Array
 
 Samples = list[Any] | Array
 
 
-@dataclass
-class Examples:
-    inputs: Tokens | Values
-    targets: Tokens | Values
-    weights: Array | None = None
-    table_shape: dict[str, Any] = field(default_factory=dict)  # the "count" and "names" of X's columns, if it has any
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    def subset(self, rows: Array) -> Examples:
-        weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.inputs.subset(rows), self.targets.subset(rows), weights, self.table_shape)
-
-    def cut(self, longest: int, piece: int) -> Examples:
-        """For a target at each step: a sequence of more than `longest` steps becomes samples of about `piece`."""
-        lengths = self.inputs.lengths
-        if lengths.max() <= longest:
-            return self
-        pieces = np.where(lengths > longest, lengths // piece, 1)
-        lengths = even_pieces(lengths, pieces)
-        weights = None if self.weights is None else np.repeat(self.weights, pieces)
-        return Examples(self.inputs.cut(lengths, pieces), self.targets.cut(lengths, pieces), weights)
-
-
-def detect_inputs(X: Any) -> str:
-    """Whether a set of sequences holds "tokens" or "values"."""
-    samples = plain("X", X)
+def detect_inputs(name: str, given: Any, hint: str) -> str:
+    """Whether a set of sequences holds "tokens" or "values". `hint` is how to say so, if that cannot be told."""
+    samples = plain(name, given)
     integers = isinstance(samples, np.ndarray) and samples.ndim == 2 and samples.dtype.kind in "iu"
     for i, sample in enumerate(samples if isinstance(samples, list) else ()):
         if isinstance(sample, str):
             return "tokens"
-        steps = sample.to_numpy() if is_frame(sample) and len(sample.columns) > 1 else _sequence("X", i, sample)
+        if is_frame(sample) and len(sample.columns) > 1:
+            return "values"
+        steps = _sequence(name, i, sample)
         if isinstance(steps, np.ndarray):
             if steps.size and (steps.ndim > 1 or steps.dtype.kind not in "iu"):
                 return "values"
-        elif other := [
-            s for s in steps if not (isinstance(s, Integral) and not isinstance(s, bool)) and not is_missing(s)
-        ]:
+        elif other := [s for s in steps if not (_is_integer(s) or is_missing(s))]:
             return "tokens" if isinstance(other[0], (str, bytes)) else "values"
         integers = integers or len(steps) > 0
     if integers:
         raise ValueError(
-            "X holds sequences of single integers, which could be token ids or measurements; "
-            "say which with inputs='tokens' or inputs='values'"
+            f"{name} holds sequences of single integers, which could be token ids or measurements; say so with {hint}"
         )
     return "values"
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def read_tokens(
@@ -111,8 +89,13 @@ def read_tokens(
     return Tokens.from_texts(name, texts, "spaced words" if written and tokenizer == "words" else tokenizer)
 
 
-def read_values(name: str, given: Any, columns: list[str] | None = None) -> Values:
-    """A set of sequences of numbers. Data frames are matched to `columns` by name."""
+def read_values(
+    name: str, given: Any, columns: list[str] | None = None, categories: bool | list[str] = False
+) -> Values:
+    """A set of sequences of numbers. Data frames are matched to `columns` by name.
+
+    `categories` names the frames' columns that hold text, or is True if any may.
+    """
     if _is_table(name, given):
         samples: Samples
         samples, columns = frame_values(name, given, columns)
@@ -120,6 +103,10 @@ def read_values(name: str, given: Any, columns: list[str] | None = None) -> Valu
         samples, columns = _set_of_sequences(name, given), columns
     if isinstance(samples, np.ndarray):
         values = Values(samples, np.full(len(samples), samples.shape[1]), samples.shape[2:], name, columns)
+    elif categories and samples and all(map(is_frame, samples)) and (textual := _textual(samples, categories)):
+        arrays, columns, texts = with_categories(name, samples, columns, textual, check=categories is True)
+        lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+        values = Values(arrays, lengths, (len(columns),), name, columns, categories=texts)
     else:
         arrays = []
         for i, sample in enumerate(samples):
@@ -147,12 +134,12 @@ def read_vectors(name: str, given: Any, columns: list[str] | None = None) -> Val
     if is_frame(given):
         array, columns = frame_values(name, given, columns)
     else:
-        array = real_array(name, _without_gaps(plain(name, given)))
+        array = real_array(name, _without_gaps(name, plain(name, given)))
     return _with_features(Values(array[:, None], np.ones(len(array), np.int64), array.shape[1:], name, columns))
 
 
-def read_labels(name: str, given: Any) -> Tokens:
-    """A label for each sample."""
+def read_labels(name: str, given: Any, gaps: bool = False) -> Tokens:
+    """A label for each sample. With `gaps`, it may be missing."""
     labels = plain(name, given[:, 0] if isinstance(given, np.ndarray) and given.shape[1:] == (1,) else given)
     if isinstance(labels, np.ndarray):
         if labels.shape[1:] not in ((), (1,)):
@@ -166,7 +153,8 @@ def read_labels(name: str, given: Any) -> Tokens:
         if set(map(type, labels)) <= {str, int, bool}
         else Tokens.from_lists(name, [[x] for x in labels])
     )
-    return Tokens(tokens.ids, np.ones(len(labels), np.int64), tokens.types, name).complete("label")
+    tokens = Tokens(tokens.ids, np.ones(len(labels), np.int64), tokens.types, name)
+    return tokens if gaps else tokens.complete("label", INDICATE if name.startswith("X") else "")
 
 
 def read_weights(given: Any, count: int) -> Array | None:
@@ -180,6 +168,10 @@ def read_weights(given: Any, count: int) -> Array | None:
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise ValueError("sample_weight must be finite and not negative, and not all zero")
     return weights
+
+
+def _textual(frames: list[Any], categories: bool | list[str]) -> set[str]:
+    return set(categories) if isinstance(categories, list) else set().union(*map(text_columns, frames))
 
 
 def _is_table(name: str, given: Any) -> bool:
@@ -218,14 +210,14 @@ def _in_blocks(array: Array, size: int = 1 << 16) -> Iterator[list[Any]]:
 
 
 def _numbers(name: str, i: int, sample: Any) -> Array:
-    return real_array(f"{name}[{i}]", _without_gaps(_sequence(name, i, sample)))
+    return real_array(f"{name}[{i}]", _without_gaps(f"{name}[{i}]", _sequence(name, i, sample)))
 
 
-def _without_gaps(items: Samples) -> Samples:
+def _without_gaps(name: str, items: Samples) -> Samples:
     """Turns None and pandas' NA into NaN, or into a row of NaN among rows."""
     if isinstance(items, np.ndarray) or not any(map(is_missing, items)):
         return items
-    gap = np.full(np.shape(next((item for item in items if not is_missing(item)), 0)), np.nan)
+    gap = np.full(real_array(name, next((item for item in items if not is_missing(item)), 0)).shape, np.nan)
     return [gap if is_missing(item) else item for item in items]
 
 

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pyrnn import checks, ranks
+from pyrnn import checks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Batch
 from pyrnn.data.outliers import flattened_features
+from pyrnn.data.shards import Shards
+from pyrnn.data.tokens import Vocabulary
 from pyrnn.data.values import Summary, Values
 from pyrnn.native import Array
 
 LINEAR_REACH = 4.0  # deviations; beyond them a close-up grows only as the logarithm
+MOST_CATEGORIES = 256  # of a column, since each takes a feature; rarer ones are read like one never seen
 FEW_SENTINELS = 3  # distinct values; more than these are a tail of real targets, which the outputs must reach
 
 
@@ -34,6 +38,8 @@ class Scaler:
     columns: list[str] | None
     closeups: list[list[float]] = field(default_factory=list)  # each a feature's number, usual mean and usual deviation
     saw_sequences: bool = False  # some training sample had more than one step
+    indicates: bool = False  # a missing value is shown as the mean, and a flag for each feature says so
+    categories: list[list[Any]] = field(default_factory=list)  # each a feature's number, and the texts that get a flag
 
     def __post_init__(self) -> None:
         numbers = np.array([self.mean, self.scale], float)
@@ -45,32 +51,59 @@ class Scaler:
             checks.integer("a close-up's feature", feature, 0, self.width - 1)
             checks.number("a close-up's mean", mean, "(-inf, inf)")
             checks.number("a close-up's scale", scale, "(0, inf)")
+        checks.flag("indicates", self.indicates)
+        for feature, known in self.categories:
+            checks.integer("a category's feature", feature, 0, len(self.columns or ()) - 1)
+            Vocabulary(known)
 
     @classmethod
-    def learn(cls, values: Values, targets: bool = False) -> Scaler:
-        ranks.same(f"the features of {values.name}", (values.shape, values.columns))
-        summary = ranks.total("the scales", values.summary(gaps=targets))
+    def learn(cls, values: Values, shards: Shards, targets: bool = False, indicates: bool = False) -> Scaler:
+        shards.same(f"the features of {values.name}", (values.shape, values.columns, list(values.categories)))
+        summary = shards.total("the scales", values.summary(gaps=targets or indicates))
         if not summary.count.any():
             raise ValueError(f"{values.name} has no values to learn from")
         mean, scale = summary.mean.copy(), np.sqrt(summary.squares / np.maximum(summary.count, 1))
+        scale[list(values.categories)] = 0
         constant = ~(scale > 1e-14 * np.abs(mean)) | (summary.low == summary.high)
         # A later change in a constant input must come out small, whatever its unit.
         largest = 1.0 if targets else max(scale.max(), 1.0)
         pixels = _pixel_scales(summary, scale) if not (targets or constant.all()) else np.zeros_like(scale)
-        flattened = flattened_features(values, np.where(constant | (pixels > 0), 0, scale))
+        flattened = flattened_features(values, np.where(constant | (pixels > 0), 0, scale), shards)
         scale = np.where(pixels > 0, pixels, np.where(constant, np.maximum(np.abs(mean), largest), scale))
         if targets:
             for usual in flattened:
                 if usual.distinct_outliers <= FEW_SENTINELS:
                     mean[usual.feature], scale[usual.feature] = usual.mean, usual.deviation
         closeups = [] if targets else [[usual.feature, usual.mean, usual.deviation] for usual in flattened]
-        saw_sequences = any(ranks.gather("the lengths", bool((values.lengths > 1).any())))
-        return cls(mean.tolist(), scale.tolist(), list(values.shape), values.columns, closeups, saw_sequences)
+        categories = [[feature, _usual_categories(values, feature, shards)] for feature in values.categories]
+        saw_sequences = any(shards.gather("the lengths", bool((values.lengths > 1).any())))
+        return cls(
+            mean.tolist(),
+            scale.tolist(),
+            list(values.shape),
+            values.columns,
+            closeups,
+            saw_sequences,
+            indicates,
+            categories,
+        )
 
     @property
     def size(self) -> int:
         """How many numbers a step becomes."""
-        return self.width + len(self.closeups)
+        flags = self.indicates * self.width + sum(len(known) for _, known in self.categories)
+        return self.width + len(self.closeups) + flags
+
+    @property
+    def category_columns(self) -> list[str]:
+        return [(self.columns or [])[feature] for feature, _ in self.categories]
+
+    @property
+    def factors(self) -> Array:
+        """What multiplies each centred feature. A category's own number means nothing."""
+        factors = 1 / np.array(self.scale)
+        factors[[feature for feature, _ in self.categories]] = 0
+        return factors
 
     @property
     def width(self) -> int:
@@ -78,7 +111,7 @@ class Scaler:
 
     @cached_property
     def _arrays(self) -> tuple[Array, Array, Array]:
-        return np.array(self.mean), np.array(self.scale), 1 / np.array(self.scale)
+        return np.array(self.mean), np.array(self.scale), self.factors
 
     def standardize(self, raw: Array, out: Array) -> bool:
         """Returns whether all of `out` is finite."""
@@ -104,7 +137,9 @@ class Scaler:
                 f"each step of {values.name} must have {self.width} feature(s) in shape {tuple(self.shape)} as in fit, "
                 f"got shape {values.shape}; for one sample write [sample]"
             )
-        return Scaled(values, self, dtype, gaps)
+        if self.categories and not values.categories and values.lengths.any():
+            raise ValueError(f"{values.name} must be data frames as in fit, since {self.category_columns} hold text")
+        return Scaled(values, self, dtype, gaps or self.indicates)
 
 
 @dataclass
@@ -125,9 +160,30 @@ class Scaled:
         scaled = np.empty(raw.shape, self.dtype)
         if not self.scaler.standardize(raw, scaled):
             self.values.check(batch, scaled, self.gaps)
-        if self.scaler.closeups:
-            scaled = np.concatenate([scaled, self.scaler.close_up(raw)], axis=1, dtype=self.dtype)
-        return scaled, lengths
+        more = [self.scaler.close_up(raw)] if self.scaler.closeups else []
+        if self.scaler.indicates:
+            more.append(np.isnan(scaled))
+            scaled[more[-1]] = 0
+        for (feature, _), flags in zip(self.scaler.categories, self._category_flags, strict=True):
+            more.append(flags[np.nan_to_num(raw[:, feature], nan=-1).astype(int)])
+        return np.concatenate([scaled, *more], axis=1, dtype=self.dtype) if more else scaled, lengths
+
+    @cached_property
+    def _category_flags(self) -> list[Array]:
+        """For each text that these values hold, and last for none, a flag for each known one."""
+        return [
+            np.array([*self.values.categories.get(feature, ()), None], object)[:, None] == np.array(known, object)
+            for feature, known in self.scaler.categories
+        ]
+
+
+def _usual_categories(values: Values, feature: int, shards: Shards) -> list[str]:
+    texts, counts = values.categories[feature], Counter[str]()
+    for batch in values.blocks():
+        places = values.take(batch)[0][:, feature]
+        for place, count in zip(*np.unique(places[places == places].astype(int), return_counts=True), strict=True):
+            counts[texts[place]] += int(count)
+    return [text for text, _ in shards.total("the categories", counts).most_common(MOST_CATEGORIES)]
 
 
 def _pixel_scales(summary: Summary, deviations: Array) -> Array:

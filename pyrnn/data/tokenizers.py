@@ -43,7 +43,10 @@ _SPACED: dict[str, Callable[[str], list[str]]] = {
     "spaced words": lambda text: _find_spaced(clean(text)),
     "raw spaced words": re.compile(rf" ?(?:{_RAW_WORD})|\s").findall,
 }
-_LETTERS = {"spaced words": regex.compile(_LETTER, regex.VERSION1), "raw spaced words": re.compile(_RAW_LETTER)}
+_LETTERS: dict[str, Any] = {
+    "spaced words": regex.compile(_LETTER, regex.VERSION1),
+    "raw spaced words": re.compile(_RAW_LETTER),
+}
 SPLITTERS: dict[str, Callable[[str], Sequence[str]]] = {
     "chars": lambda text: list(clean(text)),
     "words": _words,

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import ranks
 from pyrnn.data import _loops
 from pyrnn.data.batches import Batch, Ids, locate
 from pyrnn.data.containers import is_missing
+from pyrnn.data.shards import Shards
 from pyrnn.data.tokenizers import SPLITTERS, unit_of
 from pyrnn.data.unicode import clean, clean_token
-from pyrnn.native import Array, core
+from pyrnn.native import Array, core, split
 
 UNKNOWN, BOUNDARY, RESERVED = 0, 1, 2  # the boundary both starts and ends a sequence. Neither has a spelling.
 
@@ -51,6 +51,16 @@ class Tokens(Ids):
         if not set(map(type, types)) <= {str, int, bool}:
             tokens.types = [tokens._plain_type(place) for place in range(len(types))]
         return tokens
+
+    @classmethod
+    def joined(cls, parts: list[Tokens]) -> Tokens:
+        """All their samples, one part after another."""
+        if len(parts) == 1:
+            return parts[0]
+        types, places, counts = _loops.index_tokens([part.types for part in parts])
+        ids = np.concatenate([own[part.ids] for own, part in zip(split(places, counts), parts, strict=True)])
+        tokenizer = next((part.tokenizer for part in parts if part.tokenizer), None)
+        return cls(ids, np.concatenate([part.lengths for part in parts]), types, "X", tokenizer)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -94,10 +104,10 @@ class Tokens(Ids):
         """Names the first use of a type."""
         return locate(self.name, self.lengths, int(np.argmax(self.ids == place)))
 
-    def complete(self, what: str) -> Tokens:
+    def complete(self, what: str, hint: str = "") -> Tokens:
         if None in self.types:
             raise ValueError(
-                f"{self.where(self.types.index(None))} is a missing {what} (None or NaN); fill it in or drop it"
+                f"{self.where(self.types.index(None))} is a missing {what} (None or NaN); fill it in or drop it{hint}"
             )
         return self
 
@@ -139,10 +149,10 @@ class Vocabulary:
         check_distinct("tokens", self.tokens)
 
     @classmethod
-    def learn(cls, types: list[Any], counts: Array, limit: int | None, fewest: int = 1) -> Vocabulary:
-        if ranks.several():
-            types, places, _ = _loops.index_tokens(ranks.gather("a vocabulary", types))
-            counts = np.bincount(places, np.concatenate(ranks.gather("its counts", counts)))
+    def learn(cls, types: list[Any], counts: Array, limit: int | None, shards: Shards, fewest: int = 1) -> Vocabulary:
+        if shards.count > 1:
+            types, places, _ = _loops.index_tokens(shards.gather("a vocabulary", types))
+            counts = np.bincount(places, np.concatenate(shards.gather("its counts", counts)))
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)][:limit]
         return cls([types[place] for place in order.tolist()])
 

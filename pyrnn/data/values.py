@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pyrnn.data import _loops
 from pyrnn.data.batches import WHOLE, Batch, locate, spans, windows
 from pyrnn.native import Array
 
+INDICATE = ", or fit with missing='indicate', which tells the model what is missing"
 _BLOCK = 1 << 18  # numbers that are summarised at a time
 _DIRECT = tuple(map(np.dtype, ("float32", "float64", "uint8")))  # the types that the Cython loops read
 
@@ -26,6 +28,7 @@ class Values:
     name: str  # of the argument, for messages
     columns: list[str] | None = None  # if it came in data frames
     rows: Array | None = None  # the samples of `arrays` that are in this set, if not all
+    categories: dict[int, list[Any]] = field(default_factory=dict)  # features whose numbers are places among texts
     _summary: Summary | None = field(default=None, init=False)
 
     def __len__(self) -> int:
@@ -90,7 +93,8 @@ class Values:
         problem = (
             "too far from the training data to compute with" if np.isfinite(value) else "not finite (NaN or infinite)"
         )
-        raise ValueError(f"{place}, feature {label} is {value}, which is {problem}; fill it in or drop it")
+        hint = INDICATE if np.isnan(value) and self.name.startswith("X") else ""
+        raise ValueError(f"{place}, feature {label} is {value}, which is {problem}; fill it in or drop it{hint}")
 
     def summary(self, gaps: bool = False) -> Summary:
         """Reads all the values, once. Raises if any is infinite, or NaN where no `gaps` may be."""

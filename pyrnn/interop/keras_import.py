@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn.interop.conversion import KERAS_GATES, OUR_GATES, layer_from, refuse, reorder
-from pyrnn.layers import Layer
-from pyrnn.layers.recurrent import SUFFIXES
+from pyrnn.interop.conversion import layer_from, refuse
 from pyrnn.native import Array
+from pyrnn.nn.recurrent import Layer
+from pyrnn.storage.gates import KERAS_GATES, OUR_GATES, SUFFIXES, reorder
 
 _CELLS = {"SimpleRNNCell": "rnn", "GRUCell": "gru", "LSTMCell": "lstm"}
 _ACTIVATIONS = {"tanh": "tanh", "relu": "relu", "sigmoid": "sigmoid", "linear": "identity"}

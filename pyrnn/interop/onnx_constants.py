@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn.interop.optional import require
 from pyrnn.native import Array
+from pyrnn.optional import require
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 

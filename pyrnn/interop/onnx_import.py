@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from pyrnn import checks
-from pyrnn.interop.conversion import ONNX_GATES, OUR_GATES, layer_from, refuse, reorder
+from pyrnn.interop.conversion import layer_from, refuse
 from pyrnn.interop.onnx_constants import STANDARD_DOMAINS, Scope
-from pyrnn.interop.optional import require
-from pyrnn.layers import Layer
-from pyrnn.layers.recurrent import SUFFIXES
 from pyrnn.native import Array
+from pyrnn.nn.recurrent import Layer
+from pyrnn.optional import require
+from pyrnn.storage.gates import ONNX_GATES, OUR_GATES, SUFFIXES, reorder
 
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 _ACTIVATIONS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}

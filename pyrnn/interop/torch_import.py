@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from pyrnn.interop.conversion import layer_from, refuse
-from pyrnn.interop.optional import require
-from pyrnn.layers import Layer
+from pyrnn.nn.recurrent import Layer
+from pyrnn.optional import require
 
 
 def from_torch(module: Any) -> Layer:

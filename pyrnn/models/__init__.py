@@ -1,9 +1,9 @@
-"""Models: data in, answers out."""
+"""Models: data in, answers out. Each has codecs for its inputs, a default network and a head."""
 
-from pyrnn.models.forecaster import Forecaster
-from pyrnn.models.generating import OneToMany, Seq2Seq
-from pyrnn.models.labelling import ManyToMany, ManyToOne
 from pyrnn.models.language_model import LanguageModel
-from pyrnn.models.loading import load
+from pyrnn.models.many_to_many import ManyToMany
+from pyrnn.models.many_to_one import ManyToOne
+from pyrnn.models.one_to_many import OneToMany
+from pyrnn.models.seq2seq import Seq2Seq
 
-__all__ = ["Forecaster", "LanguageModel", "ManyToMany", "ManyToOne", "OneToMany", "Seq2Seq", "load"]
+__all__ = ["LanguageModel", "ManyToMany", "ManyToOne", "OneToMany", "Seq2Seq"]

@@ -71,7 +71,7 @@ class Estimator:
         return self
 
     def set_output(self: EstimatorT, *, transform: str | None = None) -> EstimatorT:
-        """Make `transform` give its row for each sample as a "pandas" or "polars" data frame, or as a "default" array."""
+        """Make `transform` give a "pandas" or "polars" data frame, or the "default" array; and return the model."""
         if transform is not None:
             form = checks.choice("transform", transform, ("default", "pandas", "polars"))
             self._sklearn_output_config = {"transform": form}  # the name that `clone` copies

@@ -3,34 +3,42 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pyrnn import checks, ranks, storage
+from pyrnn import checks, decoding, nn, storage
 from pyrnn.data.ambiguity import column_of_texts
 from pyrnn.data.batches import Batch, Dataset, Ids, even_pieces
 from pyrnn.data.containers import plain
 from pyrnn.data.lexicon import Lexicon, TokenColumn
 from pyrnn.data.reading import read_tokens
+from pyrnn.data.shards import ALONE, Shards
 from pyrnn.data.tokenizers import continued, join, unit_of
 from pyrnn.data.tokens import BOUNDARY, RESERVED, UNKNOWN, Tokens
-from pyrnn.layers.forms import split
-from pyrnn.models.model import Callbacks, Model
+from pyrnn.decoding import State
+from pyrnn.heads import Head, Words
+from pyrnn.inputs import UNNAMED, Encoded, Fields, Inputs
+from pyrnn.models.documentation import documented
+from pyrnn.models.model import Callbacks, Model, Purpose
+from pyrnn.models.networks.readers import NextToken
+from pyrnn.models.networks.users import UsersNetwork
 from pyrnn.models.streaming import ModelStream
-from pyrnn.native import Array
-from pyrnn.network import search
-from pyrnn.network.base import Network, Options
-from pyrnn.network.heads import Words
-from pyrnn.network.parts import State
-from pyrnn.network.writers import Continuer
+from pyrnn.native import Array, split
+from pyrnn.nn import tensors
+from pyrnn.nn.carry import Carry
+from pyrnn.nn.tape import untaped
+from pyrnn.options import Options
+from pyrnn.predictor import Network, Predictor
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.holdout import hold_out
 from pyrnn.training.recipe import Recipe
 
-SHORTEST_LANE = 256  # tokens
+KINDS = {UNNAMED: "tokens"}
+SHORTEST_LANE = 256  # tokens; each lane starts from no context, which a shorter one would mostly lack
 
 
 @dataclass
@@ -39,13 +47,21 @@ class Texts:
     ends: bool  # each text of a list has an end; one long text has none
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class LanguageModel(Model):
-    """Learns to continue text, by truncated BPTT. docs/api.md lists the options.
+    """Learns to continue text, by truncated BPTT.
 
     Its data is one str, or a list of str or of token lists. Each text of a list starts afresh and has an end.
+
+    Example:
+        >>> model = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100)
+        >>> model.generate("ab", max_length=4, temperature=0)
+        'cabc'
     """
 
+    network: Callable[..., nn.Module] | None = None
+    loss: Callable[..., Any] | None = None
     hidden_size: int = 256
     embedding_size: int = 64
     bidirectional: bool = False
@@ -56,7 +72,7 @@ class LanguageModel(Model):
     learning_rate: float = 6e-3
     weight_decay: float = 0.1
 
-    _wiring = Continuer
+    _head_types = (Words,)
     _recipe = Recipe(epochs=10, fewest_updates=400, most_updates=10_000, beta2=0.99, warmup=0.02)
 
     def fit(
@@ -69,50 +85,104 @@ class LanguageModel(Model):
         checkpoint: storage.PathLike | None = None,
         comm: Any = None,
     ) -> LanguageModel:
-        """Learn from scratch, and return the model. `validation_data` is more text."""
+        """Learn from scratch, and return the model.
+
+        Args:
+            text: One str, or a list of str or of token lists.
+            y: Must be None; it is there for scikit-learn.
+            validation_data: More text. The weights with the least loss on it are kept.
+            callbacks: Functions that get `(model, record)` after each epoch, and may return True to stop.
+            checkpoint: A path that the run saves itself to as it goes, and resumes from.
+            comm: An mpi4py communicator. Each rank then passes its own shard of the text.
+
+        Example:
+            >>> model = pyrnn.LanguageModel(hidden_size=16, epochs=2).fit(["ann", "bob"])
+        """
         return self._fit(
             (text, y), None if validation_data is None else (validation_data, None), callbacks, checkpoint, comm
         )
 
     def partial_fit(self, text: Any, y: None = None) -> LanguageModel:
-        """One more pass, at a constant rate. The first call fixes the vocabulary."""
+        """Make one more pass, and return the model. The first call fixes the vocabulary.
+
+        Example:
+            >>> model = pyrnn.LanguageModel(hidden_size=16).partial_fit("abcabc").partial_fit("cabcab")
+        """
         return self._partial_fit((text, y))
 
     def loss_and_gradients(self, text: Any, y: None = None) -> tuple[float, dict[str, Array]]:
-        """The mean loss a token and its gradients, truncated at `bptt` as in training, without dropout."""
+        """The mean loss a token and its gradients, truncated at `bptt` as in training, without dropout.
+
+        Example:
+            >>> model = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100)
+            >>> loss, gradients = model.loss_and_gradients("abcabc")
+        """
         return self._loss_and_gradients((text, y))
 
     def gradient_flow(self, text: Any, y: None = None) -> GradientFlow:
-        """How the gradient of a loss at the last step shrinks or grows on its way back through pieces of the text."""
+        """How the gradient of a loss at the last step shrinks or grows on its way back through pieces of the text.
+
+        Example:
+            >>> model = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100)
+            >>> model.gradient_flow("abcabc").typical_length
+            6
+        """
         return self._gradient_flow((text, y))
 
     def perplexity(self, text: Any) -> float:
-        """exp of the mean loss a token, in one pass with carried state."""
+        """exp of the mean loss a token, in one pass with carried state.
+
+        Example:
+            >>> pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).perplexity("abc" * 9) < 1.5
+            True
+        """
         return math.exp(min(-self.score(text), 700))
 
     def score(self, text: Any, y: None = None) -> float:
         """The mean log-probability of a token. Higher is better.
 
         An unknown token gets only its share of the probability of all those that `max_vocabulary` left out.
+
+        Example:
+            >>> model = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100)
+            >>> model.score("abcabc") > model.score("cbacba")
+            True
         """
-        network, data = self._fitted, self._dataset(text)
+        predictor, data = self._fitted, self._dataset((text, None), self._fitted)
         assert isinstance(data.targets, Ids)
         unknown = np.mean(data.targets.ids == UNKNOWN)
-        return -float(network.mean_loss(data) + unknown * math.log(max(network.head.left_out, 1)))
+        return -float(predictor.mean_loss(data, ALONE) + unknown * math.log(max(predictor.head.left_out, 1)))
 
     def transform(self, text: Any) -> Any:
-        """The hidden features after each token: one (T, H) array, or a list of them for a list of texts."""
-        network = self._fitted
-        tokens = _read_texts("text", [text] if isinstance(text, str) else text, network.head.tokenizer, network.inputs)
-        ids = np.insert(network.head.vocabulary.ids_of(tokens.types)[tokens.ids], tokens.ends[:-1], BOUNDARY)
-        column = _input_column(ids, tokens.lengths + 1, network)
-        features = [rows[1:] for rows in split(network.apply(column, None), column.lengths)]
+        """The hidden features after each token: one (T, H) array, or a list of them for a list of texts.
+
+        Example:
+            >>> pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).transform("abca").shape
+            (4, 16)
+        """
+        predictor = self._fitted
+        tokens = _read_texts(
+            "text", [text] if isinstance(text, str) else text, predictor.head.tokenizer, predictor.inputs.leading
+        )
+        ids = np.insert(predictor.head.vocabulary.ids_of(tokens.types)[tokens.ids], tokens.ends[:-1], BOUNDARY)
+        column = _input_column(ids, tokens.lengths + 1, predictor)
+        features = [
+            rows[1:] for rows in split(predictor.apply(Encoded({UNNAMED: column}, KINDS), None), column.lengths)
+        ]
         return features[0] if isinstance(text, str) else features
 
     def stream(self, batch_size: int | None = None) -> ModelStream:
-        """Predicts the next token as each arrives, with the weights as they are now."""
-        network = self._fitted.frozen()
-        return ModelStream(network, partial(_read_pieces, network.inputs), batch_size)
+        """Predict the next token as each arrives, with the weights as they are now.
+
+        Args:
+            batch_size: How many texts step together; by default one, with no batch axis.
+
+        Example:
+            >>> pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).stream().run("abca")[-1]
+            'b'
+        """
+        predictor = self._fitted.snapshot()
+        return ModelStream(predictor, partial(_read_pieces, predictor.inputs.leading), batch_size)
 
     @property
     def classes_(self) -> list[Any]:
@@ -128,17 +198,29 @@ class LanguageModel(Model):
         top_p: float | None = None,
         random_state: Any = None,
     ) -> Any:
-        """Up to `max_length` tokens that continue `prompt`, a str or a list of tokens. Temperature 0 is greedy."""
-        network, sampler = self._fitted, search.Sampler.checked(temperature, top_k, top_p, random_state)
-        limit, head = checks.integer("max_length", max_length, 0), network.head
-        if not isinstance(prompt, (str, list, tuple, np.ndarray)):
+        """Text that continues a prompt, without the prompt itself.
+
+        Args:
+            prompt: A str, or a list of tokens.
+            max_length: The most tokens to write.
+            temperature: Divides the logits. 0 is greedy, and above 1 is wilder.
+            top_k: Draw each token from only this many of the likeliest.
+            top_p: And of those, from the fewest that hold this share of the probability.
+            random_state: Seeds the draws.
+
+        Example:
+            >>> len(pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).generate("a", max_length=10))
+            10
+        """
+        predictor, sampler = self._fitted, decoding.Sampler.checked(temperature, top_k, top_p, random_state)
+        limit, head = checks.integer("max_length", max_length, 0), predictor.head
+        if not isinstance(prompt, (str, list, tuple)) and not np.ndim(prompt):
             raise TypeError(f"prompt must be a str or a list of tokens, got {type(prompt).__name__}")
         spaced = unit_of(head.tokenizer) == "spaced words" and isinstance(prompt, str) and prompt.endswith(" ")
         prompt = prompt[:-1] if spaced else prompt  # that space belongs to the next word
-        tokens = _read_texts("prompt", [prompt if len(prompt) else []], head.tokenizer, network.inputs)
+        tokens = _read_texts("prompt", [prompt if len(prompt) else []], head.tokenizer, predictor.inputs.leading)
         ids = np.insert(head.vocabulary.ids_of(tokens.types)[tokens.ids], 0, BOUNDARY)
-        state = network.read(ids[:-1], np.array([len(ids) - 1]), State())
-        written = search.write_tokens(network.step, state, np.array([limit]), sampler, ids[-1], head.ends)
+        written = self._continue(ids, limit, sampler)
         (continuation,) = head.vocabulary.restore(Ids(written.values, written.lengths))
         if head.tokenizer is None:
             return continuation
@@ -147,36 +229,61 @@ class LanguageModel(Model):
     def _probed(self, data: Dataset) -> Dataset:
         assert isinstance(data.targets, Ids)
         lengths = _lanes(data.targets.lengths, len(data.targets.ids))
-        return Dataset(replace(data.inputs, lengths=lengths), Ids(data.targets.ids, lengths))
+        return Dataset(
+            Encoded({UNNAMED: replace(data.inputs.leading, lengths=lengths)}, KINDS), Ids(data.targets.ids, lengths)
+        )
 
-    def _dataset(self, text: Any) -> Dataset:
-        network = self._fitted
-        return self._encode(self._read((text, None), network.options, network), network, "exact")
+    def _continue(self, ids: Array, limit: int, sampler: decoding.Sampler) -> decoding.Written:
+        predictor = self._fitted
+        carry = Carry(predictor.network)
 
-    def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Texts:
+        def features(tokens: Array) -> Any:
+            with untaped(), carry:
+                return predictor.network.forward(
+                    {UNNAMED: tensors.Ids(tokens, np.array([len(tokens)], np.int64))}
+                ).values
+
+        def step(previous: Array, state: State, owners: Array) -> tuple[Array, State]:
+            return predictor.read_out(features(previous)), state  # the carry holds it
+
+        features(ids[:-1])
+        return decoding.write_tokens(step, [], np.array([limit]), sampler, ids[-1], predictor.head.ends)
+
+    def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
+        if not options.network:
+            return NextToken(options, inputs)
+        network = UsersNetwork(options, inputs, per_step=True)
+        if network.looks_ahead:  # it would see the token that it must predict
+            with Carry(network):
+                network.forward(inputs.example(np.dtype(float)))  # which raises, and names the part that does
+        return network
+
+    def _read(self, data: tuple[Any, ...], options: Options, predictor: Predictor | None) -> Texts:
         text, y = data
         if y is not None:
             raise ValueError("a LanguageModel takes no y: its targets are the text's own next tokens")
         if options.bptt == "auto":
             raise ValueError("bptt must be a number of steps or None, got 'auto'")
+        if isinstance(options.loss, str):
+            raise ValueError(f"loss must be a function or None, got {options.loss!r}")
         if options.bidirectional:
             raise ValueError("a LanguageModel cannot be bidirectional: it would see the token that it must predict")
-        tokenizer = network.head.tokenizer if network and isinstance(network.head, Words) else options.tokenizer
+        tokenizer = predictor.head.tokenizer if predictor and isinstance(predictor.head, Words) else options.tokenizer
         single = isinstance(text, str)
         texts = [text] if single else (tokenizer and column_of_texts("text", text)) or text
-        lexicon = network.inputs if network and isinstance(network.inputs, Lexicon) else None
+        lexicon = predictor.inputs.leading if predictor else None
         tokens = _read_texts("text", texts, tokenizer, lexicon)
         if not len(tokens.ids):
             raise ValueError("text is empty")
         # A model that has never seen an end is not asked to predict one.
-        return Texts(tokens, not single and (network is None or getattr(network.head, "ends", True)))
+        return Texts(tokens, not single and (predictor is None or getattr(predictor.head, "ends", True)))
 
     def _split(self, examples: Texts, options: Options, rng: np.random.Generator) -> tuple[Texts, Texts]:
         tokens = examples.tokens
         if len(tokens) > 1:
-            kept, aside = hold_out(len(tokens), options.validation_fraction, None, rng)
+            kept, aside = hold_out(len(tokens), options.validation_fraction or 0, None, rng)
         else:  # the end of the one text
-            last = max(1, round(options.validation_fraction * len(tokens.ids)))
+            last = max(1, round((options.validation_fraction or 0) * len(tokens.ids)))
             if last >= len(tokens.ids):
                 raise ValueError("the text is too short to set a part aside; drop validation_fraction")
             tokens, kept, aside = (
@@ -186,30 +293,31 @@ class LanguageModel(Model):
             )
         return Texts(tokens.subset(kept), examples.ends), Texts(tokens.subset(aside), examples.ends)
 
-    def _learn(self, examples: Texts, options: Options, classes: Any) -> tuple[Lexicon, Words]:
-        lexicon = Lexicon.learn(examples.tokens, "auto", False, options.max_vocabulary)
-        ends = ranks.same("whether the text is a list", examples.ends)
-        left_out = len(set(ranks.total("the tokens", examples.tokens.types))) - len(lexicon.words.tokens)
-        return lexicon, Words(lexicon.words, lexicon.tokenizer, ends, left_out)
+    def _learn(self, examples: Texts, options: Options, classes: Any, shards: Shards) -> tuple[Inputs, Words]:
+        lexicon = Lexicon.learn(examples.tokens, "auto", False, options.max_vocabulary, shards)
+        ends = shards.same("whether the text is a list", examples.ends)
+        left_out = len(set(shards.total("the tokens", examples.tokens.types))) - len(lexicon.words.tokens)
+        return Inputs.one("tokens", lexicon), Words(lexicon.words, lexicon.tokenizer, ends, left_out)
 
-    def _encode(self, examples: Texts, network: Network, purpose: str) -> Dataset:
-        ended = network.head.column(examples.tokens, network.dtype)
+    def _encode(self, examples: Texts, predictor: Predictor, purpose: Purpose, shards: Shards = ALONE) -> Dataset:
+        ended = predictor.head.column(examples.tokens, predictor.dtype)
         targets, lengths = ended.take(Batch(np.arange(len(ended.lengths))))
         previous = np.roll(targets, 1)  # so each text starts with the boundary that ended the one before
         if not examples.ends:
             previous, targets, lengths = previous[targets != BOUNDARY], targets[targets != BOUNDARY], lengths - 1
         if purpose == "training":
-            lengths = _lanes(lengths, network.options.batch_size)
-        inputs = _input_column(previous, lengths, network)
-        return Dataset(inputs.with_hiding(0.0) if purpose == "training" else inputs, Ids(targets, lengths))
+            lengths = _lanes(lengths, predictor.options.batch_size)
+        inputs = _input_column(previous, lengths, predictor)
+        inputs = inputs.with_hiding(0.0, shards) if purpose == "training" else inputs
+        return Dataset(Encoded({UNNAMED: inputs}, KINDS), Ids(targets, lengths))
 
 
-def _read_pieces(lexicon: Lexicon, pieces: Any, started: Array) -> Tokens:
+def _read_pieces(lexicon: Lexicon, pieces: Any, started: Array) -> Fields:
     """The next piece of each of a stream's texts."""
     pieces = plain("X", pieces)
     if lexicon.tokenizer and unit_of(lexicon.tokenizer) == "spaced words" and len(pieces) == len(started):
         pieces = [continued(piece, begun, lexicon.tokenizer) for piece, begun in zip(pieces, started, strict=True)]
-    return _read_texts("X", pieces, lexicon.tokenizer, lexicon)
+    return Fields({UNNAMED: _read_texts("X", pieces, lexicon.tokenizer, lexicon)}, KINDS)
 
 
 def _read_texts(name: str, texts: Any, tokenizer: str | None, known: Lexicon | None) -> Tokens:
@@ -221,8 +329,8 @@ def _read_texts(name: str, texts: Any, tokenizer: str | None, known: Lexicon | N
     return tokens.spelled_like(known.words.tokens if known else [])
 
 
-def _input_column(ids: Array, lengths: Array, network: Network) -> TokenColumn:
-    return TokenColumn(ids, lengths, np.arange(network.head.size, dtype=np.int32)[:, None])
+def _input_column(ids: Array, lengths: Array, predictor: Predictor) -> TokenColumn:
+    return TokenColumn(ids, lengths, np.arange(predictor.head.size, dtype=np.int32)[:, None])
 
 
 def _lanes(lengths: Array, batch_size: int) -> Array:

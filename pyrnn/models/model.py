@@ -1,43 +1,51 @@
-"""What every model does: check its options, build a network, train it, and save it."""
+"""What every model does: check its options, build a predictor, train it, and save it."""
 
 from __future__ import annotations
 
-import os
+import copy
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
-from pyrnn import checks, ranks, storage
+from pyrnn import checks, nn, storage
 from pyrnn.data.batches import Dataset, windows
-from pyrnn.data.lexicon import Lexicon
-from pyrnn.data.scaling import Scaler
-from pyrnn.layers.weights import Blank, Initializer
+from pyrnn.data.shards import ALONE, Shards
+from pyrnn.heads import Head
+from pyrnn.inputs import Inputs
+from pyrnn.models import files
 from pyrnn.models.estimator import Estimator, NotFittedError
-from pyrnn.models.options import RUN_OPTIONS, checked_options
+from pyrnn.models.summary import Summary, summarize
 from pyrnn.native import FLOAT_TYPES, Array
-from pyrnn.network.base import Network, Options
-from pyrnn.network.forecasting import Horizon
-from pyrnn.network.heads import Classes, Flags, Head, Numbers, Words
-from pyrnn.network.parts import Run
+from pyrnn.nn.carry import Carry
+from pyrnn.nn.gradients import RowGradient
+from pyrnn.nn.initializers import Blank, Initializer
+from pyrnn.optim import Optimizer
+from pyrnn.options import RUN_OPTIONS, Options, checked_options
+from pyrnn.predictor import Network, Predictor
 from pyrnn.training.checkpoint import Checkpoint
 from pyrnn.training.flow import GradientFlow, measure_flow
 from pyrnn.training.history import History
 from pyrnn.training.loop import OutOfTimeError, Training
+from pyrnn.training.mpi import shards_of
 from pyrnn.training.recipe import ONE_PASS, Recipe, share_of_rate
 
 ModelT = TypeVar("ModelT", bound="Model")
-HEADS: dict[str, type[Head]] = {head.kind: head for head in (Classes, Flags, Horizon, Numbers, Words)}
 Callbacks = Iterable[Callable[[Any, dict[str, float]], object]]
+Purpose = Literal["training", "validation", "exact"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Model(Estimator):
-    """A subclass says how its data is read, split, learned from and encoded: the methods that come first."""
+    """A subclass says how its data is read, split, learned from and encoded, and what its network is.
+
+    Attributes:
+        history_: After `fit`, the loss and more for each epoch; see `History`.
+    """
 
     cell: str = "lstm"
     activation: str = "tanh"
@@ -58,70 +66,115 @@ class Model(Estimator):
     random_state: Any = None
     verbose: bool = False
 
-    _wiring: ClassVar[type[Network]]
     _recipe: ClassVar[Recipe]
-    _experience: float = field(default=0.0, init=False)
-    _continuing: Any = field(default=None, init=False)  # the options that partial_fit's optimiser has, and itself
+    _head_types: ClassVar[tuple[type[Head], ...]]
+    _predictor_type: ClassVar[type[Predictor]] = Predictor
+    _experience: float = field(default=0.0, init=False)  # how many targets the weights rest on
+    _continuing: tuple[object, Optimizer] | None = field(default=None, init=False)  # partial_fit's, and its settings
 
-    def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Any:
-        """The caller's data, checked. A fitted `network` says how it must look."""
+    def _read(self, data: tuple[Any, ...], options: Options, predictor: Predictor | None) -> Any:
+        """The caller's data, checked. A fitted `predictor` says how it must look."""
         raise NotImplementedError
 
     def _split(self, examples: Any, options: Options, rng: np.random.Generator) -> tuple[Any, Any]:
         """The parts for training and for validation."""
         raise NotImplementedError
 
-    def _learn(self, examples: Any, options: Options, classes: Any) -> tuple[Lexicon | Scaler, Head]:
-        """Vocabularies, classes and scaling. It may settle options that were left to the data."""
+    def _learn(self, examples: Any, options: Options, classes: Any, shards: Shards) -> tuple[Inputs, Head]:
+        """Vocabularies, classes and scaling."""
         raise NotImplementedError
 
-    def _encode(self, examples: Any, network: Network, purpose: str) -> Dataset:
-        """`purpose` is "training", "validation" or "exact"."""
+    def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
         raise NotImplementedError
 
-    def _remember(self, examples: Any, network: Network) -> None:
-        """Keeps what `predict` needs of the data itself."""
+    def _encode(self, examples: Any, predictor: Predictor, purpose: Purpose, shards: Shards = ALONE) -> Dataset:
+        raise NotImplementedError
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_network" in vars(self)
+    def _start_head(self, examples: Any, predictor: Predictor, shards: Shards) -> None:
+        """May give the head better first weights than random ones."""
 
-    @property
-    def _fitted(self) -> Any:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        return self._network
+    def _remember(self, examples: Any, predictor: Predictor, shards: Shards) -> None:
+        """Keeps what later calls need of the data itself."""
+
+    def _probed(self, data: Dataset) -> Dataset:
+        """The sequences that `gradient_flow` follows."""
+        return data
+
+    def summary(self) -> Summary:
+        """The fitted model's inputs and parts, with their shapes and sizes, as text to print.
+
+        Example:
+            >>> model = pyrnn.ManyToOne(hidden_size=8, epochs=1).fit(np.ones((4, 5, 3)), [0, 1, 0, 1])
+            >>> print(model.summary())
+            ManyToOne(hidden_size=8, epochs=1)
+            X: values, 3 features
+            part        is                                                                   weights  ...
+        """
+        return summarize(repr(self), self._fitted)
 
     def state_dict(self) -> dict[str, Array]:
-        """Copies of the weights."""
+        """Copies of the weights, by name.
+
+        Example:
+            >>> model = pyrnn.ManyToOne(hidden_size=8, epochs=1).fit(np.ones((4, 5, 3)), [0, 1, 0, 1])
+            >>> model.state_dict()["head.weight"].shape
+            (2, 16)
+        """
         return dict(self._fitted.state_dict())
 
     def load_state_dict(self, state: Mapping[str, Any] | storage.PathLike) -> None:
         """Replace the weights of a fitted model. Names and shapes must match exactly, or nothing changes.
 
-        A saved model's weights mean nothing without its vocabularies, classes and scaling, so those must match too.
-        """
-        if isinstance(state, (str, os.PathLike)) and storage.is_model(state):
-            from pyrnn.models.loading import load  # late, because it builds on every model
+        Args:
+            state: Arrays by name, or the path of a file of them. A saved model's weights mean nothing without its
+                vocabularies, classes and scaling, so those must match too.
 
-            other = load(state)
-            if _meaning(other._describe()) != _meaning(self._describe()):
-                raise ValueError(
-                    f"{state} was fitted with another vocabulary, other classes or another scaling, so its weights "
-                    "would mean something else here; open it with pyrnn.load"
-                )
-            state = other.state_dict()
-        self._fitted.load_state_dict(state)
+        Example:
+            >>> model = pyrnn.ManyToOne(epochs=1).fit(["good", "bad"], [1, 0])
+            >>> model.load_state_dict({name: weights / 2 for name, weights in model.state_dict().items()})
+        """
+        self._fitted.load_state_dict(files.weights_for(self._fitted, state))
 
     def with_precision(self: ModelT, precision: str) -> ModelT:
-        """A converted copy."""
-        description = self._describe()
-        for key in ("params", "options"):
-            description[key]["precision"] = precision
-        return self._from_description(description, self._fitted.weights)
+        """A converted copy.
+
+        Args:
+            precision: "float32", "float64", "bfloat16", or for inference "int8".
+
+        Example:
+            >>> pyrnn.ManyToOne(epochs=1).fit(["good", "bad"], [1, 0]).with_precision("int8")
+            ManyToOne(precision='int8', epochs=1)
+        """
+        checks.choice("precision", precision, FLOAT_TYPES)
+        predictor, twin = copy.deepcopy(self._fitted), copy.copy(self)
+        predictor.convert(precision)
+        twin._adopt(predictor, copy.deepcopy(self.history_), self._experience)
+        return twin.set_params(precision=precision)
 
     def save(self, path: storage.File) -> None:
-        """Write one safetensors file, atomically to a path, or to a binary buffer. `pyrnn.load` opens it."""
-        storage.write(path, self._describe(), self._fitted.weights)
+        """Write one safetensors file, which `pyrnn.load` opens. It holds no code.
+
+        Args:
+            path: A path, which is written atomically; or a binary buffer.
+
+        Example:
+            >>> pyrnn.ManyToOne(epochs=1).fit(["good", "bad"], [1, 0]).save("model.safetensors")
+        """
+        description = self._describe(self._fitted) | {
+            "params": checked_options(self.get_params()).describe(),  # set_params may have changed them since the fit
+            "history": dict(self.history_),
+            "experience": self._experience,
+        }
+        storage.write(path, description, self._fitted.weights)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_predictor" in vars(self)
+
+    @property
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._predictor
 
     def _fit(
         self: ModelT,
@@ -131,34 +184,50 @@ class Model(Estimator):
         path: storage.PathLike | None,
         comm: Any,
     ) -> ModelT:
-        with ranks.spanning(comm):
+        with shards_of(comm) as shards:
             started, options = time.monotonic(), self._training_options()
             listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
-            ranks.same("the options", vars(options) | {"verbose": None, "random_state": None})
-            ranks.same("whether to pass validation_data and checkpoint", (validation_data is None, path is None))
-            checkpoint = None if path is None else Checkpoint(path)
-            seeds = (
-                options.random_state,
-                checkpoint.seed if checkpoint else None,
-                int(checks.generator(self.random_state).integers(2**63)),
-            )
-            seed = ranks.gather("the seed", next(seed for seed in seeds if seed is not None))[0]
-            training = self._prepare(data, validation_data, options, seed)
+            shards.same("the options", options.describe() | {"verbose": None, "random_state": None})
+            shards.same("whether to pass validation_data and checkpoint", (validation_data is None, path is None))
+            checkpoint = None if path is None else Checkpoint(path, shards)
+            fresh_seed = int(checks.generator(self.random_state).integers(2**63))
+            seeds = options.random_state, checkpoint.seed if checkpoint else None, fresh_seed
+            seed = shards.first("the seed", next(seed for seed in seeds if seed is not None))
+            training = self._prepare(data, validation_data, options, seed, shards)
             if checkpoint:
-                checkpoint.bind(
-                    seed,
-                    self._describe_network(training.network),
-                    training.network,
-                    [training.data, training.validation],
-                )
+                predictor = training.predictor
+                checkpoint.bind(seed, self._describe(predictor), predictor, [training.data, training.validation])
             training.start(History(), started, checkpoint)
-            self._train_new(training, listeners, experience=ranks.total("the evidence", training.data.evidence))
+            self._train_new(training, listeners, experience=shards.total("the evidence", training.data.evidence))
         return self
 
+    def _prepare(
+        self,
+        data: tuple[Any, ...],
+        validation_data: tuple[Any, ...] | None,
+        options: Options,
+        seed: int,
+        shards: Shards,
+    ) -> Training:
+        everything, rng = self._read(data, options, None), np.random.default_rng(seed)
+        examples, held_out = everything, None
+        if options.validation_fraction and validation_data is None:
+            examples, held_out = self._split(everything, options, np.random.default_rng([seed, 1]))
+        predictor = self._build(examples, options, rng, None, shards)
+        training_set = self._encode(examples, predictor, "training", shards)
+        self._remember(everything, predictor, shards)
+        if validation_data is not None:
+            with _blamed_on("validation_data"):
+                held_out = self._read(validation_data, options, predictor)
+        with _blamed_on("the validation data"):
+            validation_set = None if held_out is None else self._encode(held_out, predictor, "validation", shards)
+        optimizer, run_seed = self._recipe.optimizer(predictor, options), int(rng.integers(2**63))
+        return Training(predictor, options, self._recipe, optimizer, training_set, validation_set, run_seed, shards)
+
     def _train_new(self, training: Training, listeners: list[Any], experience: float) -> None:
-        """Callbacks need the new network in place. If it does not get trained, the model goes back to what it was."""
+        """Callbacks need the new predictor in place. If it does not get trained, the model goes back to what it was."""
         before = dict(vars(self))
-        self._adopt(training.network, training.history, experience)
+        self._adopt(training.predictor, training.history, experience)
         try:
             training.train(type(self).__name__, listeners)
         except BaseException as error:
@@ -168,49 +237,24 @@ class Model(Estimator):
                 vars(self).update(before)
             raise
 
-    def _prepare(
-        self, data: tuple[Any, ...], validation_data: tuple[Any, ...] | None, options: Options, seed: int
-    ) -> Training:
-        everything, rng = self._read(data, options, None), np.random.default_rng(seed)
-        examples, held_out = everything, None
-        if options.validation_fraction and validation_data is None:
-            examples, held_out = self._split(everything, options, np.random.default_rng([seed, 1]))
-        network = self._build(examples, options, rng)
-        training_set = self._encode(examples, network, "training")
-        self._remember(everything, network)
-        if validation_data is not None:
-            with _blamed_on("validation_data"):
-                held_out = self._read(validation_data, options, network)
-        with _blamed_on("the validation data"):
-            validation_set = None if held_out is None else self._encode(held_out, network, "validation")
-        optimizer = self._recipe.optimizer(network, options)
-        return Training(
-            network, options, self._recipe, optimizer, training_set, validation_set, int(rng.integers(2**63))
-        )
-
-    def _training_options(self, **overrides: Any) -> Options:
-        options = checked_options(self.get_params() | overrides)
-        checks.trainable(options.precision)
-        return options
-
     def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
-        started, options = time.monotonic(), self._training_options(epochs=1)
-        rng, known = checks.generator(self.random_state), vars(self).get("_network")
-        if known and (
-            changed := [n for n, v in vars(known.options).items() if n not in RUN_OPTIONS and v != getattr(options, n)]
-        ):
-            raise ValueError(f"{changed} changed since the first fit, and partial_fit cannot change that; call fit")
+        started, options = time.monotonic(), self._training_options()
+        rng, known = checks.generator(self.random_state), vars(self).get("_predictor")
+        if known:
+            earlier, now = known.options.describe(), options.describe()
+            if changed := [name for name in earlier if name not in RUN_OPTIONS and earlier[name] != now[name]]:
+                raise ValueError(f"{changed} changed since the first fit, and partial_fit cannot change that; call fit")
         examples = self._read(data, known.options if known else options, known)
-        network = known or self._build(examples, checked_options(self.get_params()), rng, classes)
-        training_set = self._encode(examples, network, "training")
+        predictor = known or self._build(examples, options, rng, classes, ALONE)
+        training_set = self._encode(examples, predictor, "training")
         history, experience = (self.history_, self._experience) if known else (History(), 0.0)
         settings = options.optimizer, options.weight_decay, options.clip_norm
-        is_kept = known and self._continuing and self._continuing[0] == settings
-        optimizer = self._continuing[1] if is_kept else self._recipe.optimizer(network, options)
-        options.learning_rate *= share_of_rate(training_set, experience, options.batch_size)
-        seed = int(rng.integers(2**63)) + history.epochs
-        training = Training(network, options, self._recipe, optimizer, training_set, None, seed)
-        self._remember(examples, network)
+        kept = self._continuing if known else None
+        optimizer = kept[1] if kept and kept[0] == settings else self._recipe.optimizer(predictor, options)
+        rate = options.learning_rate * share_of_rate(training_set, experience, options.batch_size)
+        one_pass, seed = options.replaced(epochs=1, learning_rate=rate), int(rng.integers(2**63)) + history.epochs
+        training = Training(predictor, one_pass, self._recipe, optimizer, training_set, None, seed, ALONE)
+        self._remember(examples, predictor, ALONE)
         training.start(history, started)
         if known:
             training.train(type(self).__name__, [])
@@ -219,80 +263,72 @@ class Model(Estimator):
         self._continuing, self._experience = (settings, optimizer), experience + ONE_PASS * training_set.evidence
         return self
 
+    def _training_options(self) -> Options:
+        options = checked_options(self.get_params())
+        checks.trainable(options.precision)
+        return options
+
+    def _dataset(self, data: tuple[Any, ...], predictor: Predictor) -> Dataset:
+        return self._encode(self._read(data, predictor.options, predictor), predictor, "exact")
+
     def _loss_and_gradients(self, data: tuple[Any, ...]) -> tuple[float, dict[str, Array]]:
-        network = self._fitted
-        dataset = self._encode(self._read(data, network.options, network), network, "exact")
-        sums = {name: np.zeros(weights.shape) for name, weights in network.weights.items()}
-        total, targets, run = 0.0, 0, Run(record=True)
-        for batch in network.batches(dataset.inputs.lengths):
-            if batch.start:
-                continue  # a sequence is cut where training cuts it, not where evaluation does
-            for window in windows(batch.rows, dataset.targets.lengths, network.bptt):
-                run.gradients.clear()
-                loss = network.loss(dataset, window, run)
+        predictor = self._fitted
+        dataset, carry = self._dataset(data, predictor), Carry(predictor.network)
+        named = {name: parameter for name, parameter in predictor.named_parameters().items() if parameter.tracked}
+        sums, total, targets = {name: np.zeros(parameter.shape) for name, parameter in named.items()}, 0.0, 0
+        # A sequence is cut where training cuts it, not where evaluation does.
+        for rows in (batch.rows for batch in predictor.batches(dataset.inputs.lengths) if not batch.start):
+            for batch in windows(rows, dataset.targets.lengths, predictor.options.truncation):
+                loss, gradients = predictor.loss_and_gradients(dataset, batch, list(named.values()), carry)
                 total, targets = total + loss.total, targets + loss.targets
-                for array, gradient in zip(sums.values(), network.gradients(run), strict=True):
-                    rows, values = gradient if isinstance(gradient, tuple) else (..., gradient)
-                    array[rows] += values * float(loss.targets)
+                for summed, gradient in zip(sums.values(), gradients, strict=True):
+                    used, values = (
+                        (gradient.rows, gradient.values) if isinstance(gradient, RowGradient) else (..., gradient)
+                    )
+                    summed[used] += values * float(loss.targets)
         if not targets:
             raise ValueError("there is no target to take a loss on")
-        return total / targets, {name: (array / targets).astype(network.dtype) for name, array in sums.items()}
+        return total / targets, {name: (summed / targets).astype(predictor.dtype) for name, summed in sums.items()}
 
     def _gradient_flow(self, data: tuple[Any, ...]) -> GradientFlow:
         exact = self.with_precision("float64")._fitted  # float32 would flush a vanishing gradient to zero
-        return measure_flow(exact, self._probed(self._encode(self._read(data, exact.options, exact), exact, "exact")))
+        return measure_flow(exact.freeze(False), self._probed(self._dataset(data, exact)))
 
-    def _probed(self, data: Dataset) -> Dataset:
-        """The sequences that `gradient_flow` follows."""
-        return data
+    def _build(
+        self, examples: Any, options: Options, rng: np.random.Generator, classes: Any, shards: Shards
+    ) -> Predictor:
+        predictor = self._assemble(options, *self._learn(examples, options, classes, shards), Initializer(rng))
+        self._start_head(examples, predictor, shards)
+        return predictor
 
-    def _build(self, examples: Any, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
-        inputs, head = self._learn(examples, options, classes)
-        return self._wiring(options, inputs, head, Initializer(rng, FLOAT_TYPES[options.precision]))
+    def _assemble(self, options: Options, inputs: Inputs, head: Head, initializer: Initializer) -> Predictor:
+        with nn.seeded(initializer):
+            return self._predictor_type(options, inputs, self._network(options, inputs, head), head)
 
-    def _adopt(self, network: Network, history: History, experience: float) -> None:
-        """`experience` is how many targets the weights rest on."""
-        self._network, self.history_, self._experience = network, history, float(experience)
+    def _adopt(self, predictor: Predictor, history: History, experience: float) -> None:
+        self._predictor, self.history_, self._experience = predictor, history, float(experience)
         self._continuing = None
 
-    def _describe(self) -> dict[str, Any]:
-        params = _plain_options(checked_options(self.get_params()))
-        return self._describe_network(self._fitted) | {
-            "params": params,
-            "history": dict(self.history_),
-            "table_shape": self._fitted.table_shape,
-            "experience": self._experience,
-        }
-
-    def _describe_network(self, network: Network) -> dict[str, Any]:
-        inputs = network.inputs
-        return {
-            "class": next(kind.__name__ for kind in type(self).__mro__ if kind.__module__.startswith("pyrnn.")),
-            "options": _plain_options(network.options),  # as fit settled them; set_params may have changed the others
-            "inputs": {"lexicon": inputs.describe()} if isinstance(inputs, Lexicon) else {"scaler": asdict(inputs)},
-            "head": {"kind": network.head.kind, **network.head.describe()},
-        }
+    def _describe(self, predictor: Predictor) -> dict[str, Any]:
+        own_class = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("pyrnn."))
+        return {"class": own_class.__name__, "options": predictor.options.describe(), **files.describe(predictor)}
 
     @classmethod
-    def _from_description(cls: type[ModelT], description: dict[str, Any], weights: dict[str, Array]) -> ModelT:
-        model = cls(**vars(_restored_options(description["params"])))
-        options, inputs, head = (
-            _restored_options(description["options"]),
-            description["inputs"],
-            dict(description["head"]),
-        )
-        if vars(options).keys() != model.get_params().keys():
+    def _from_description(
+        cls: type[ModelT], description: dict[str, Any], weights: dict[str, Array], code: Mapping[str, Any]
+    ) -> ModelT:
+        model = cls(**Options.from_description(description["params"], code).by_name())
+        options, head = Options.from_description(description["options"], code), dict(description["head"])
+        if set(options.names) != model.get_params().keys():
             raise ValueError(f"the options are not those of a {cls.__name__}")
-        network = cls._wiring(
-            options,
-            Lexicon.from_description(**inputs["lexicon"]) if "lexicon" in inputs else Scaler(**inputs["scaler"]),
-            HEADS[head.pop("kind")].from_description(**head),
-            Blank(FLOAT_TYPES[options.precision], budget=sum(array.size for array in weights.values())),
-        )
-        network.load_state_dict(weights)
-        network.table_shape = dict(description["table_shape"])
+        head_type = {kind.kind: kind for kind in cls._head_types}[head.pop("kind")]
+        # A file must not make us allocate more than it holds. A user's own code may build parts that it then drops.
+        blank = Blank() if options.network else Blank(budget=sum(array.size for array in weights.values()))
+        inputs = Inputs.from_description(**description["inputs"])
+        predictor = model._assemble(options, inputs, head_type.from_description(**head), blank)
+        predictor.load_state_dict(weights)
         history = History({name: list(values) for name, values in description["history"].items()})
-        model._adopt(network, history, checks.number("experience", description["experience"]))
+        model._adopt(predictor, history, checks.number("experience", description["experience"]))
         return model
 
 
@@ -304,25 +340,8 @@ def _blamed_on(source: str) -> Iterator[None]:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"in {source}: {error}") from None
 
 
-def _meaning(description: dict[str, Any]) -> bytes:
-    """All that says what a model's weights stand for."""
-    about_training = {"class_weights", "counts", "extent", "left_out", "memories", "form"}
-    head = {name: value for name, value in description["head"].items() if name not in about_training}
-    return storage.encode({"inputs": description["inputs"], "head": head}, {})
-
-
 def _checked_callbacks(callbacks: Any) -> list[Any]:
     listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks] * (callbacks is not None)
     if not all(map(callable, listed)):
         raise TypeError(f"callbacks must be functions of (model, record), got {callbacks!r}")
     return listed
-
-
-def _plain_options(options: Options) -> dict[str, Any]:
-    """JSON's keys are text, so a dict goes as pairs."""
-    return {name: list(value.items()) if isinstance(value, dict) else value for name, value in vars(options).items()}
-
-
-def _restored_options(plain: dict[str, Any]) -> Options:
-    weights = plain.get("class_weight")
-    return checked_options(plain | {"class_weight": dict(weights)} if isinstance(weights, list) else plain)

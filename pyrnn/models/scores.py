@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from pyrnn.data.batches import Batch, spans
-from pyrnn.data.reading import Examples
-from pyrnn.data.tokens import Tokens
+from pyrnn.heads import SKIP, Flags
+from pyrnn.heads.flags import ListedFlags
+from pyrnn.inputs.fields import Examples
 from pyrnn.native import Array
-from pyrnn.network.heads import SKIP, Flags, ListedFlags
 
 
 def all_targets(examples: Examples) -> Array:
@@ -27,8 +27,8 @@ def accuracy(right: Array, weights: Array) -> float:
 
 def subset_accuracy(head: Flags, decisions: Array, examples: Examples) -> float:
     """The share of the rows with every label right. A label that fit never saw cannot be."""
-    targets, dtype = examples.targets, np.dtype("float32")
-    flags = head.listed_column(targets, dtype, SKIP) if isinstance(targets, Tokens) else head.column(targets, dtype)
+    targets = examples.targets
+    flags = head.validation_column(targets, np.dtype("float32"))
     right, scored, done = [], [], 0
     for rows in spans(flags.lengths, max(1, (1 << 20) // head.size)):
         true = flags.take(Batch(rows))[0]

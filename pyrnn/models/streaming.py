@@ -3,108 +3,104 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pyrnn import checks
+from pyrnn import checks, nn
+from pyrnn.data import _loops
 from pyrnn.data.batches import Batch
-from pyrnn.data.containers import frame_values, is_frame
-from pyrnn.data.scaling import Scaler
+from pyrnn.data.containers import is_frame
+from pyrnn.data.lexicon import TokenColumn
 from pyrnn.data.tokens import BOUNDARY, Tokens
-from pyrnn.data.values import Values
-from pyrnn.native import Array, kernels_for
-from pyrnn.network.base import Network
-from pyrnn.network.heads import Words
+from pyrnn.heads import Words
+from pyrnn.inputs import SEQUENCES, UNNAMED, Encoded, Fields
+from pyrnn.inputs.kinds import by_name
+from pyrnn.native import Array
+from pyrnn.nn.carry import Carry
+from pyrnn.nn.recurrent.on_tensors import NeedsSingleSteps
+from pyrnn.nn.tape import untaped
+from pyrnn.nn.tensors import Ids
+from pyrnn.predictor import Predictor
 
-Reader = Callable[[Any, Array], Tokens | Values]  # of a block for each sequence, and whether each has started
+Reader = Callable[[Any, Array], Fields]  # of a block for each sequence, and whether each has started
 
 
 class ModelStream:
     """After each step it gives what `predict` would for the sequence so far: for `ManyToOne` its label, for
     `ManyToMany` that step's, and for `LanguageModel` the likeliest next token (None for the end).
 
-    With a `batch_size`, each argument and result has an entry for each of that many sequences.
+    With a `batch_size`, each argument and result has an entry for each of that many sequences. With named inputs, an
+    argument is a dict, and an input that comes once for each sample is given again in every call.
+
+    Example:
+        >>> stream = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).stream()
+        >>> stream.run("abc").tolist(), stream.step("a")
+        (['b', 'c', 'a'], 'b')
     """
 
-    def __init__(self, network: Network, read: Reader, batch_size: int | None) -> None:
-        if network.layers.bidirectional:
-            raise ValueError(
-                "a bidirectional model needs a sequence's end before it can answer; fit with bidirectional=False"
-            )
-        self._network, self._read, self.batch_size = network, read, batch_size
-        self._layers = network.layers.stream(1 if batch_size is None else batch_size)
-        self._count = count = self._layers.batch_size or 1
-        self._pooled = np.zeros((count, network.layers.output_size))  # the latest output, sum or maximum
-        self._steps = np.zeros(count, np.int64)
-        self._previous: list[list[Any]] = [[] for _ in range(count)]  # each sequence's last token, for its bigram
+    def __init__(self, predictor: Predictor, read: Reader, batch_size: int | None) -> None:
+        self._predictor, self._read, self.batch_size = predictor, read, batch_size
+        self._count = count = 1 if batch_size is None else checks.integer("batch_size", batch_size)
+        checks.room_for(count * predictor.network.output_size, predictor.dtype)
+        self._carry = Carry(predictor.network)
+        self._latest = np.zeros((count, predictor.network.output_size), predictor.dtype)  # the head's features
+        self._started = np.zeros(count, bool)
+        # Each sequence's last token, for the pair that it makes with the next.
+        self._previous: dict[str, list[list[Any]]] = {
+            name: [[] for _ in range(count)] for name, kind in predictor.inputs.kinds.items() if kind == "tokens"
+        }
+        self._refuse_looking_ahead()
         self.reset()
 
     def step(self, x: Any) -> Any:
-        """Takes one step's values or one token, and returns the prediction."""
-        if self.batch_size is None:
-            return self._predictions(self._feed([self._as_block(x)], one_step=True)[:, 0])[0]
-        if isinstance(x, str):
-            raise TypeError(f"x must have a token for each of the {self._count} sequences, got one str")
-        numeric = isinstance(x, np.ndarray) and x.dtype.kind in "fiub"
-        blocks = x[:, None] if numeric else [self._as_block(item) for item in _rows(x, self._network)]
-        return self._predictions(self._feed(blocks, one_step=True)[:, 0])
+        """Take one step's values, of shape (features,), or one token, and return the prediction."""
+        predictions = self._predictions(self._feed(self._by_input(x, self._step_as_blocks), one_step=True)[:, 0])
+        return predictions[0] if self.batch_size is None else predictions
 
     def run(self, block: Any) -> Any:
-        """Takes a piece of a sequence, in any form that `predict` takes, and returns the prediction after each step."""
-        features = self._feed([block] if self.batch_size is None else block)
-        results = [self._predictions(rows) for rows in features]
+        """Take a piece of a sequence, in any form that `predict` takes, and return the prediction after each step."""
+        blocks = block if self.batch_size else self._by_input(block, lambda name, piece: [piece])
+        results = [self._predictions(rows) for rows in self._feed(blocks)]
         return results[0] if self.batch_size is None else results
 
     @property
     def probabilities(self) -> Array:
         """Each class's probability after the latest step, in the order of the model's `classes_`."""
-        rows = self._network.read_out(
-            self._features(self._pooled[:, None], self._steps[:, None])[:, 0], self._network.head.probabilities
-        )
+        rows = self._predictor.read_out(self._latest, self._predictor.head.probabilities)
         return rows[0] if self.batch_size is None else rows
 
     def reset(self, rows: Any = None) -> None:
-        """Starts all sequences afresh, or those that `rows` picks: an index, a list of them, or a mask."""
-        picked = checks.picked_rows(rows, self._count)
-        self._layers.reset(picked)
-        self._pooled[picked], self._steps[picked] = 0, 0
-        for row in picked:
-            self._previous[row] = []
-        if isinstance(self._network.head, Words):  # a text starts with the boundary token
-            start = self._network.layers.stream()
-            self._pooled[picked] = start.step(self._network.weights["embedding.weight"][BOUNDARY])
-            state = self._layers.state
-            for part, first in zip(*(s if isinstance(s, tuple) else [s] for s in (state, start.state)), strict=True):
-                part[:, picked] = first[:, None]
-            self._layers.state = state
+        """Start all sequences afresh, or those that `rows` picks: an index, a list of them, or a mask."""
+        picked = np.isin(np.arange(self._count), checks.picked_rows(rows, self._count))
+        self._carry.fresh = picked if self._carry.fresh is None else picked | self._carry.fresh
+        self._latest[picked], self._started[picked] = 0, False
+        for tokens in self._previous.values():
+            tokens[:] = [[] if is_picked else last for last, is_picked in zip(tokens, picked, strict=True)]
+        if isinstance(self._predictor.head, Words):  # a text starts with the boundary token
+            boundaries = Ids(np.full(picked.sum(), BOUNDARY, np.int32), picked.astype(np.int64))
+            self._latest[picked] = self._forward({UNNAMED: boundaries})
 
     @property
     def state(self) -> dict[str, Any]:
         """A copy of all that the stream remembers. Assign to it to restore one."""
-        return copy.deepcopy(
-            {"layers": self._layers.state, "pooled": self._pooled, "steps": self._steps, "previous": self._previous}
-        )
+        state = {"latest": self._latest, "started": self._started, "previous": self._previous}
+        return copy.deepcopy(state | {"kept": self._carry.kept, "fresh": self._carry.fresh})
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        if (
-            not isinstance(state, dict)
-            or state.keys() != self.state.keys()
-            or np.shape(state["pooled"]) != self._pooled.shape
-        ):
+        is_alike = isinstance(state, dict) and state.keys() == self.state.keys()
+        if not is_alike or np.shape(state["latest"]) != self._latest.shape or not self._fits(state["kept"]):
             raise ValueError("state must come from a stream of the same model and batch_size")
-        self._layers.state = state["layers"]
-        self._pooled[...], self._steps[...], self._previous = (
-            state["pooled"],
-            state["steps"],
-            copy.deepcopy(state["previous"]),
-        )
+        state = copy.deepcopy(state)
+        self._latest, self._started, self._previous = state["latest"], state["started"], state["previous"]
+        self._carry.kept, self._carry.fresh = state["kept"], state["fresh"]
 
     def copy(self) -> ModelStream:
         """Another stream over the same weights, in the same state."""
-        twin = ModelStream(self._network, self._read, self.batch_size)
+        twin = ModelStream(self._predictor, self._read, self.batch_size)
         twin.state = self.state
         return twin
 
@@ -114,61 +110,96 @@ class ModelStream:
         return self.copy()
 
     def __reduce__(self) -> Any:
-        return self._layers.__reduce__()  # which refuses, and says what to do
+        raise TypeError("a stream cannot be pickled; keep its `state`, and restore that into a new stream")
 
-    def _as_block(self, x: Any) -> Any:
-        if not isinstance(self._network.inputs, Scaler):
-            return [x]
-        if hasattr(x, "to_frame") and self._network.inputs.columns:  # a frame's row, whose index names the features
-            return x.to_frame().T
-        return x if is_frame(x) else np.asanyarray(x)[None]
+    def _refuse_looking_ahead(self) -> None:
+        """The error of a trial run names the part that does."""
+        predictor = self._predictor
+        if not predictor.inputs.groups:
+            raise ValueError("this model reads no sequence, so there is nothing to stream; call predict")
+        with untaped(), Carry(predictor.network) as trial:
+            predictor.network.forward(predictor.inputs.example(predictor.dtype, lengths=(1, 1)))
+        self._widths = {key: rows.shape[1] for key, rows in trial.kept.items()}
+
+    def _fits(self, kept: dict[str, Array]) -> bool:
+        return not kept or {key: rows.shape[1] for key, rows in kept.items()} == self._widths
+
+    def _by_input(self, x: Any, convert: Callable[[str, Any], Any]) -> Any:
+        kinds = self._predictor.inputs.kinds
+        if UNNAMED in kinds:
+            return convert(UNNAMED, x)
+        named = by_name(x.to_dict() if hasattr(x, "to_frame") and not isinstance(x, Mapping) else x)  # a frame's row
+        return {name: convert(name, value) for name, value in named.items() if name in kinds}
+
+    def _step_as_blocks(self, name: str, x: Any) -> Any:
+        """One step of each sequence, as a set of sequences of one step."""
+        kind = self._predictor.inputs.kinds[name]
+        if kind not in SEQUENCES:
+            return x if self.batch_size else [x]
+        if self.batch_size is None:
+            rows = [x]
+        elif isinstance(x, str):
+            raise TypeError(f"x must have a token for each of the {self._count} sequences, got one str")
+        elif isinstance(x, np.ndarray) and x.dtype.kind in "fiub":
+            return x[:, None]
+        else:
+            rows = [x[i : i + 1] for i in range(len(x))] if is_frame(x) else x
+        return [
+            [row] if kind == "tokens" else _one_step(row, self._predictor.inputs.codecs[name].columns) for row in rows
+        ]
 
     def _feed(self, blocks: Any, one_step: bool = False) -> Array:
         """The head's features after each step, as (sequences, steps, features). Bad input changes nothing."""
-        network, raw = self._network, self._read(blocks, self._steps > 0)
-        if len(raw) != self._count or raw.lengths.min() != raw.lengths.max():
+        fields = self._read(blocks, self._started)
+        lengths = np.concatenate([fields.raw[name].lengths for name in fields.sequences()])
+        if len(fields) != self._count or lengths.min() != lengths.max():
             raise ValueError(
-                f"the stream takes {self._count} sequence(s) of one length, got lengths {raw.lengths.tolist()}"
+                f"the stream takes {self._count} sequence(s) of one length, got lengths {lengths.tolist()}"
             )
-        steps, rows = int(raw.lengths[0]), Batch(np.arange(self._count))
+        steps = int(lengths[0])
         if one_step and steps != 1:
             raise ValueError(f"step takes one step, got {steps}; for several, call run")
-        x = self._embed(raw.complete("token")) if isinstance(raw, Tokens) else network.column(raw).take(rows)[0]
-        y = self._layers.run(x.reshape(self._count, steps, network.layers.input_size))
         if not steps:
-            return y
-        pooling = getattr(network.options, "pooling", "last")
-        if pooling != "last":
-            y = y.astype(float)  # a float32 sum would stop growing
-            combine = np.add if pooling == "mean" else np.maximum
-            y[:, 0] = np.where(self._steps[:, None] > 0, combine(self._pooled, y[:, 0]), y[:, 0])
-            combine.accumulate(y, axis=1, out=y)
-        counts = self._steps[:, None] + np.arange(1, steps + 1)
-        self._pooled, self._steps = y[:, -1].astype(float), counts[:, -1].copy()
-        return self._features(y, counts)
+            return self._latest[:, None][:, :0]
+        inputs, previous = self._encode(fields)
+        rows = np.arange(self._count)
+        tensors = inputs.tensors(Batch(rows))
+        try:
+            features = self._forward(tensors).reshape(self._count, steps, -1)
+        except NeedsSingleSteps:
+            features = np.stack([self._forward(inputs.tensors(Batch(rows, t, t + 1))) for t in range(steps)], axis=1)
+        self._latest, self._previous, self._started[:] = features[:, -1].copy(), previous, True
+        return features
 
-    def _embed(self, tokens: Tokens) -> Array:
-        new = [[tokens.types[i] for i in row] for row in tokens.ids.reshape(self._count, -1).tolist()]
-        joined = [before + row for before, row in zip(self._previous, new, strict=True)]
-        network: Any = self._network
-        network.inputs.check_spacing(tokens := Tokens.from_lists("X", joined))
-        column = network.column(tokens)
-        ids = np.delete(
-            column.ids, [first for first, before in zip(column.ends, self._previous, strict=False) if before]
-        )
-        self._previous = [row[-1:] for row in joined]
-        return kernels_for(self._network.dtype).embed(self._network.weights["embedding.weight"], column.features[ids])
+    def _encode(self, fields: Fields) -> tuple[Encoded, dict[str, list[list[Any]]]]:
+        """A token's features may depend on the one before it, so that is read again and then dropped."""
+        inputs, raw, last = self._predictor.inputs, dict(fields.raw), {}
+        for name, before in self._previous.items():
+            tokens: Any = raw[name]
+            new = _loops.restore_tokens(tokens.types, tokens.ids, tokens.lengths)
+            raw[name] = joined = Tokens.from_lists(
+                tokens.name, [old + row for old, row in zip(before, new, strict=True)]
+            )
+            inputs.codecs[name].check_spacing(joined)
+            last[name] = [row[-1:] for row in new]
+        encoded = inputs.encode(replace(fields, raw=raw), self._predictor.dtype)
+        for name, before in self._previous.items():
+            column = encoded.columns[name]
+            ids = np.delete(column.ids, [first for first, old in zip(column.ends, before, strict=False) if old])
+            encoded.columns[name] = TokenColumn(ids, fields.raw[name].lengths, column.features)
+        return encoded, last
 
-    def _features(self, pooled: Array, counts: Array) -> Array:
-        if getattr(self._network.options, "pooling", "last") == "mean":
-            pooled = pooled / np.maximum(counts, 1)[:, :, None]
-        return pooled.astype(self._network.dtype, copy=False)
+    def _forward(self, tensors: dict[str, nn.Tensor]) -> Array:
+        with untaped(), self._carry:
+            features: Array = self._predictor.network.forward(tensors).values
+        return features
 
     def _predictions(self, features: Array) -> Any:
-        head = self._network.head
-        return head.restore(self._network.read_out(features, head.decide))
+        head = self._predictor.head
+        return head.restore(self._predictor.read_out(features, head.decide))
 
 
-def _rows(x: Any, network: Network) -> Any:
-    """One step of each sequence; a frame has a row for each."""
-    return frame_values("x", x, getattr(network.inputs, "columns", None))[0] if is_frame(x) else x
+def _one_step(values: Any, columns: list[str] | None) -> Any:
+    if hasattr(values, "to_frame") and columns:  # a frame's row, whose index names the features
+        return values.to_frame().T
+    return values if is_frame(values) else np.asanyarray(values)[None]

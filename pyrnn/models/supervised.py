@@ -1,25 +1,28 @@
-"""What the four modes share: each learns from pairs of X and y."""
+"""What the models that learn from pairs of X and y share."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from pyrnn import ranks, storage
-from pyrnn.data import ambiguity
-from pyrnn.data.batches import Column, Dataset, Ids
+from pyrnn import storage
+from pyrnn.data.batches import Dataset
 from pyrnn.data.containers import check_same_order, is_frame
-from pyrnn.data.lexicon import Lexicon
-from pyrnn.data.reading import Examples, detect_inputs, read_labels, read_tokens, read_values, read_weights
-from pyrnn.data.scaling import Scaler
+from pyrnn.data.reading import read_labels, read_weights
+from pyrnn.data.shards import ALONE, Shards
 from pyrnn.data.tokens import Tokens
 from pyrnn.data.values import Values
-from pyrnn.models.model import Callbacks, Model
+from pyrnn.heads import Head, Numbers
+from pyrnn.inputs import Encoded, Fields, Inputs
+from pyrnn.inputs.fields import Examples
+from pyrnn.inputs.reading import read_first, read_known
+from pyrnn.models.model import Callbacks, Model, Purpose
 from pyrnn.native import Array
-from pyrnn.network.base import Network, Options
-from pyrnn.network.heads import SKIP, Classes, Flags, Head, Numbers
+from pyrnn.options import Options
+from pyrnn.predictor import Predictor
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.holdout import hold_out
 
@@ -29,7 +32,9 @@ SupervisedT = TypeVar("SupervisedT", bound="Supervised")
 @dataclass(kw_only=True, eq=False, repr=False)
 class Supervised(Model):
     task: str = "classification"
-    loss: str = "mse"
+    loss: str | Callable[..., Any] = "mse"
+    inputs: str | dict[str, str] = "auto"
+    missing: str = "error"
     embedding_size: int = 64
     max_vocabulary: int | None = None
 
@@ -46,11 +51,19 @@ class Supervised(Model):
         checkpoint: storage.PathLike | None = None,
         comm: Any = None,
     ) -> SupervisedT:
-        """Learn from scratch, and return the model. Rows of X and y pair by position.
+        """Learn from scratch, and return the model. If it fails before it has trained, the model stays as it was.
 
-        With `validation_data=(X, y)` the best weights are kept. After each epoch a callback gets `(model, record)`, and
-        may return True to stop. A run saves itself to `checkpoint` as it goes, and resumes from it. With an mpi4py
-        `comm`, each rank passes its own shard of the data.
+        Args:
+            X: The samples, in the form that the class describes; or a dict or data frame of named inputs.
+            y: Their targets. Rows pair by position.
+            validation_data: `(X, y)`. The weights with the least loss on it are kept.
+            sample_weight: (samples,). A weight of 2 counts as two copies, and 0 leaves a sample out.
+            callbacks: Functions that get `(model, record)` after each epoch, and may return True to stop.
+            checkpoint: A path that the run saves itself to as it goes, and resumes from.
+            comm: An mpi4py communicator. Each rank then passes its own shard of the data.
+
+        Example:
+            >>> model = pyrnn.ManyToOne(random_state=0).fit(["good film", "bad film"], ["+", "-"])
         """
         if validation_data is not None:  # `_read` checks it, where an error reaches all ranks
             validation_data = (*validation_data, None) if isinstance(validation_data, (tuple, list)) else ()
@@ -59,7 +72,19 @@ class Supervised(Model):
     def partial_fit(
         self: SupervisedT, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
     ) -> SupervisedT:
-        """One more pass, at a constant rate. The first call fixes the vocabulary, the scaling and the `classes`."""
+        """Make one more pass, at a rate that suits this data's share of all that the model has seen; return the model.
+
+        Args:
+            X: As in `fit`. The first call fixes the vocabulary and the scaling.
+            y: As in `fit`.
+            classes: All the labels, if the first call's data lacks some.
+            sample_weight: As in `fit`.
+
+        Example:
+            >>> model = pyrnn.ManyToOne().partial_fit(["good film"], ["+"], classes=["+", "-"])
+            >>> model.partial_fit(["bad film"], ["-"]).history_.epochs
+            2
+        """
         known = getattr(self._fitted.head, "labels", None) if self.__sklearn_is_fitted__() else None
         if (
             classes is not None
@@ -69,13 +94,57 @@ class Supervised(Model):
             raise ValueError(f"classes must stay as in the first call: {known!r:.300}")
         return self._partial_fit((X, y, sample_weight), classes)
 
+    def transform(self, X: Any) -> Any:
+        """Hidden features: those that the head reads, or for a model that writes, the decoder's first state.
+
+        Returns:
+            (samples, features); for `ManyToMany`, (steps, features) for each sample.
+
+        Example:
+            >>> model = pyrnn.ManyToOne(hidden_size=8, epochs=1).fit(np.ones((2, 5, 3)), [0, 1])
+            >>> model.transform(np.ones((4, 9, 3))).shape
+            (4, 16)
+        """
+        return self._in_output_form(self._answer(X, None), X)
+
     def fit_transform(self, X: Any, y: Any, **arguments: Any) -> Any:
-        """`fit`, and then `transform` of the same X."""
-        return self.fit(X, y, **arguments).transform(X)  # type: ignore[attr-defined]
+        """`fit`, with any of its arguments, and then `transform` of the same X.
+
+        Example:
+            >>> pyrnn.ManyToOne(hidden_size=8, epochs=1).fit_transform(np.ones((2, 5, 3)), [0, 1]).shape
+            (2, 16)
+        """
+        return self.fit(X, y, **arguments).transform(X)
+
+    def loss_and_gradients(self, X: Any, y: Any) -> tuple[float, dict[str, Array]]:
+        """The mean loss of a target, and its gradients under the names of `state_dict`, without dropout.
+
+        Example:
+            >>> model = pyrnn.ManyToOne(hidden_size=8, epochs=1).fit(np.ones((2, 5, 3)), [0, 1])
+            >>> loss, gradients = model.loss_and_gradients(np.ones((1, 4, 3)), [1])
+            >>> gradients["head.weight"].shape
+            (2, 16)
+        """
+        return self._loss_and_gradients((X, y, None))
+
+    def gradient_flow(self, X: Any, y: Any) -> GradientFlow:
+        """How the gradient of a loss at the last step shrinks or grows on its way back through time.
+
+        Example:
+            >>> X, y = np.random.default_rng(0).normal(size=(8, 5, 3)), [0, 1] * 4
+            >>> pyrnn.ManyToOne(epochs=1, random_state=0).fit(X, y).gradient_flow(X, y).verdict
+            'healthy'
+        """
+        return self._gradient_flow((X, y, None))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """A name for each of `transform`'s features."""
-        return self._feature_names(self._fitted.feature_count)
+        """A name for each of `transform`'s features. `input_features` is there for scikit-learn, and is not used.
+
+        Example:
+            >>> pyrnn.ManyToOne(epochs=1).fit(np.ones((2, 5, 3)), [0, 1]).get_feature_names_out()[0]
+            'manytoone0'
+        """
+        return self._feature_names(self._fitted.network.forward(self._fitted.example()).width)
 
     @property
     def n_features_in_(self) -> Any:
@@ -87,128 +156,86 @@ class Supervised(Model):
         """X's columns in `fit`, if it was a data frame."""
         return np.array(self._seen_in_fit("names"), object)
 
-    def loss_and_gradients(self, X: Any, y: Any) -> tuple[float, dict[str, Array]]:
-        """The mean loss a target, and its gradients under the names of `state_dict`, without dropout."""
-        return self._loss_and_gradients((X, y, None))
-
-    def gradient_flow(self, X: Any, y: Any) -> GradientFlow:
-        """How the gradient of a loss at the last step shrinks or grows on its way back through time."""
-        return self._gradient_flow((X, y, None))
-
-    def _seen_in_fit(self, what: str) -> Any:
-        if (found := self._fitted.table_shape.get(what)) is None:
-            raise AttributeError("X was not a table with such columns in fit")
-        return found
-
-    def _read_inputs(self, X: Any, options: Options, network: Network | None) -> Tokens | Values:
-        """Whole samples."""
-        known = network.inputs if network else None
-        if isinstance(known, Scaler):
-            values = read_values("X", X, known.columns)
-            if known.saw_sequences and not values.shape and len(values) > 1 and known.width == 1:
-                ambiguity.refuse_single_steps(values, "give X the shape (samples, 1, 1)")
-            return values
-        if known is None and (detect_inputs(X) if options.inputs == "auto" else options.inputs) == "values":
-            values = read_values("X", X)
-            if options.inputs == "auto" and (values.width > 1 or self._labels_steps):
-                ambiguity.refuse_single_steps(values, "pass inputs='values'")
-            return values
-        tokens = self._read_tokens(self._texts_out_of_rows(X, known), options, known, lines=True)
-        if known is None and options.inputs == "auto":
-            ambiguity.refuse_sentences_as_tokens(tokens)
-        return tokens
-
-    def _read_tokens(self, X: Any, options: Options, known: Lexicon | None, lines: bool) -> Tokens:
-        tokenizer, columns = (known.tokenizer, known.columns) if known else (options.tokenizer, None)
-        tokens = read_tokens("X", X, tokenizer, columns=columns, lines=lines).complete("token")
-        tokens = tokens if known and known.exact else tokens.cleaned()
-        if known:
-            known.check_same_kind(tokens)
-        return tokens
-
-    def _texts_out_of_rows(self, X: Any, known: Lexicon | None) -> Any:
-        """Rows of one str each are a column of texts, unless the model takes only tokens or would label single ones."""
-        texts = None if known and not known.tokenizer else ambiguity.column_of_texts("X", X)
-        return texts if texts and (not self._labels_steps or ambiguity.has_several_words(texts)) else X
-
-    def _read_pairs(self, X: Any, y: Any, options: Options, network: Network | None) -> Examples:
+    def _read_pairs(self, X: Any, y: Any, options: Options, predictor: Predictor | None) -> Examples:
         raise NotImplementedError
 
-    def _learn_head(self, examples: Examples, options: Options, classes: Any) -> Head:
+    def _learn_head(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> Head:
         raise NotImplementedError
 
-    def _read(self, data: tuple[Any, ...], options: Options, network: Network | None) -> Examples:
+    def _read_inputs(self, X: Any, options: Options, predictor: Predictor | None) -> Fields:
+        return read_known(X, predictor.inputs, options, self._labels_steps) if predictor else read_first(X, options)
+
+    def _read(self, data: tuple[Any, ...], options: Options, predictor: Predictor | None) -> Examples:
         if len(data) != 3:
             raise TypeError("it must be a pair (X, y)")
         X, y, sample_weight = data
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        check_same_order(X=X, y=y, sample_weight=sample_weight)
-        examples = self._read_pairs(X, y, options, network)
+        given = {f"X[{name!r}]": value for name, value in X.items()} if type(X) is dict else {"X": X}
+        check_same_order(**given, y=y, sample_weight=sample_weight)
+        examples = self._read_pairs(X, y, options, predictor)
+        if (
+            is_frame(X)
+            and hasattr(y, "equals")
+            and getattr(y, "name", None) in examples.inputs.raw
+            and y.equals(X[y.name])
+        ):
+            raise ValueError(f"X has y itself as its column {y.name!r}, so the model would only copy it; drop it")
         if len(examples.targets) != len(examples):
             raise ValueError(f"X has {len(examples)} samples, but y has {len(examples.targets)}")
         if not len(examples):
             raise ValueError("X has no samples")
-        if len(getattr(X, "shape", ())) > 1:
-            examples.table_shape["count"] = int(X.shape[1])
-        if is_frame(X) and all(isinstance(name, str) for name in X.columns):
-            examples.table_shape["names"] = list(X.columns)
         examples.weights = read_weights(sample_weight, len(examples))
         if examples.weights is not None and not examples.weights.all():
             return examples.subset(np.flatnonzero(examples.weights))
         return examples
 
     def _split(self, examples: Examples, options: Options, rng: np.random.Generator) -> tuple[Examples, Examples]:
-        labels = examples.targets if isinstance(examples.targets, Tokens) and "class_weight" in vars(options) else None
-        kept, aside = hold_out(len(examples), options.validation_fraction, labels, rng)
+        labels = examples.targets if isinstance(examples.targets, Tokens) and "class_weight" in options.names else None
+        kept, aside = hold_out(len(examples), options.validation_fraction or 0, labels, rng)
         if not len(aside):
             raise ValueError(
                 f"{len(examples)} samples are too few to set any aside and keep every class; drop validation_fraction"
             )
         return examples.subset(kept), examples.subset(aside)
 
-    def _learn(self, examples: Examples, options: Options, classes: Any) -> tuple[Lexicon | Scaler, Head]:
-        raw = examples.inputs
-        if not raw.lengths.any():
-            raise ValueError("every sequence of X is empty")
-        if isinstance(raw, Values):
-            return Scaler.learn(raw), self._learn_head(examples, options, classes)
-        lexicon = Lexicon.learn(raw, options.tokenizer, options.subwords, options.max_vocabulary)
-        return lexicon, self._learn_head(examples, options, classes)
+    def _learn(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> tuple[Inputs, Head]:
+        inputs = Inputs.learn(examples.inputs, options, shards, self._labels_steps)
+        return inputs, self._learn_head(examples, options, classes, shards)
 
-    def _build(self, examples: Examples, options: Options, rng: np.random.Generator, classes: Any = None) -> Network:
-        network = super()._build(examples, options, rng, classes)
-        network.table_shape = examples.table_shape
-        if isinstance(network.head, Numbers) and isinstance(examples.targets, Values):
-            summary = ranks.total("constant targets", examples.targets.summary(gaps=True))
-            network.dense.weights["weight"][summary.low == summary.high] = 0  # a constant target is then met exactly
-        return network
+    def _start_head(self, examples: Examples, predictor: Predictor, shards: Shards) -> None:
+        if isinstance(predictor.head, Numbers) and isinstance(examples.targets, Values):
+            summary = shards.total("constant targets", examples.targets.summary(gaps=True))
+            varies = (summary.low != summary.high)[:, None]  # a constant target is then met exactly
+            predictor.dense.assign({"weight": np.where(varies, predictor.dense.weight.data, 0)})
 
-    def _encode(self, examples: Examples, network: Network, purpose: str) -> Dataset:
-        head, raw, weights = network.head, examples.targets, examples.weights
-        inputs = network.column(examples.inputs, training=purpose == "training")
-        if isinstance(examples.inputs, Values):
-            examples.inputs.summary()  # so that a NaN is refused before any training
-        targets: Column
-        if purpose == "validation" and isinstance(head, Classes) and isinstance(raw, Tokens):
-            targets = Ids(head.places(raw, unseen=SKIP), raw.lengths)
-            if not head.count(targets.ids):
-                raise ValueError(f"no label of y is one of the classes {head.labels!r:.300}")
-        elif purpose == "validation" and isinstance(head, Flags) and isinstance(raw, Tokens):
-            targets = head.listed_column(raw, network.dtype, unseen=SKIP)
-        else:
-            targets = head.column(raw, network.dtype)
+    def _encode(self, examples: Examples, predictor: Predictor, purpose: Purpose, shards: Shards = ALONE) -> Dataset:
+        word_dropout = predictor.network.word_dropout if purpose == "training" else None
+        inputs = predictor.inputs.encode(examples.inputs, predictor.dtype, word_dropout, shards)
+        for raw in examples.inputs.raw.values():
+            if isinstance(raw, Values):
+                raw.summary(gaps=predictor.options.missing == "indicate")  # so that a NaN is refused before training
+        encode = predictor.head.validation_column if purpose == "validation" else predictor.head.column
+        targets, weights = encode(examples.targets, predictor.dtype), examples.weights
         if weights is None:
             return Dataset(inputs, targets)
         # A mean of 1 over the targets, so that a weight of 2 is as good as a second copy.
-        weight, count = ranks.total("sample_weight", (targets.lengths + 1e-9) @ np.c_[weights, np.ones(len(weights))])
-        return Dataset(inputs, targets, (weights * (count / weight)).astype(network.dtype), weight / count)
+        weight, count = shards.total("sample_weight", (targets.lengths + 1e-9) @ np.c_[weights, np.ones(len(weights))])
+        return Dataset(inputs, targets, (weights * (count / weight)).astype(predictor.dtype), weight / count)
 
-    def _column(self, X: Any) -> Column:
-        network: Network = self._fitted
-        return network.column(self._read_inputs(X, network.options, network))
+    def _encoded(self, X: Any) -> Encoded:
+        predictor: Predictor = self._fitted
+        return predictor.inputs.encode(self._read_inputs(X, predictor.options, predictor), predictor.dtype)
 
-    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Column, Examples]:
-        network: Network = self._fitted
-        examples = self._read((X, y, sample_weight), network.options, network)
-        return network.column(examples.inputs), examples
+    def _answer(self, X: Any, finish: Callable[[Array], Array] | None) -> Any:
+        return self._fitted.apply(self._encoded(X), finish)
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Encoded, Examples]:
+        predictor: Predictor = self._fitted
+        examples = self._read((X, y, sample_weight), predictor.options, predictor)
+        return predictor.inputs.encode(examples.inputs, predictor.dtype), examples
+
+    def _seen_in_fit(self, what: str) -> Any:
+        if (found := self._fitted.inputs.table.get(what)) is None:
+            raise AttributeError("X was not a table with such columns in fit")
+        return found

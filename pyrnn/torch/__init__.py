@@ -1,6 +1,6 @@
 """Drop-in replacements for `torch.nn.RNN`, `GRU` and `LSTM` that run on pyrnn's core."""
 
-from pyrnn.interop.optional import require
+from pyrnn.optional import require
 
 require("torch")
 

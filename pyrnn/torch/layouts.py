@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyrnn.layers.forms import END_TO_END, readable
 from pyrnn.native import Array, kernels_for
+from pyrnn.nn.recurrent.forms import END_TO_END, readable
 
 
 class Padded:

@@ -43,7 +43,14 @@ class Stack(NamedTuple):
         # Packed at every call, because an edit through `.data` or NumPy leaves no trace on a parameter.
         pack = kernels_for(x.dtype).Pack(_architecture(self, x.dtype), tuple(weights), record)
         y, h, c, tape = pack.run(
-            layout.to_core(x), None, layout.lengths, h, c, layout.time, True, _RECORD if record else None
+            layout.to_core(x),
+            layout.lengths,
+            h,
+            c,
+            layout.time,
+            ids=None,
+            outputs=True,
+            dropout=_RECORD if record else None,
         )
         return _tensor(layout.from_core(y)), _tensor(h), _tensor(c), tape
 
@@ -80,8 +87,8 @@ class _Recorded(torch.autograd.Function):
         tape = getattr(carrier, "tape", None) or stack.on_core(layout, tensors, record=True)[3]
         clear_cores(2 * int(layout.lengths.sum()) * sum(w.numel() for w in tensors[3:]))
         dy = None if given[0] is None else layout.to_core(given[0].numpy(force=True))
-        d_weights, dx, dh, dc, _, _ = tape.backward(
-            dy, _contiguous(given[1]), _contiguous(given[2]), layout.time, wanted[0], any(wanted[1:3]), False
+        d_weights, dx, dh, dc = tape.backward(
+            dy, _contiguous(given[1]), _contiguous(given[2]), layout.time, dx=wanted[0], dstate=any(wanted[1:3])
         )
         gradients = layout.from_core(dx) if wanted[0] else None, dh, dc, *d_weights
         return None, None, *(_tensor(d) if want else None for d, want in zip(gradients, wanted, strict=True))

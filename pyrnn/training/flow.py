@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import nn
 from pyrnn.data.batches import WHOLE, Batch, Dataset, places_within, spans
+from pyrnn.heads import Targets
 from pyrnn.native import Array
-from pyrnn.network.base import STEPS_AT_ONCE, Network
-from pyrnn.network.parts import Recurrence, Run
-from pyrnn.network.readers import Tagger
+from pyrnn.nn.recurrent.on_tensors import Recurrence, by_pass
 from pyrnn.plotting import new_figure
+from pyrnn.predictor import STEPS_AT_ONCE, Predictor
 
 VANISHED, EXPLODED = 1e-4, 1e2  # relative to the norm at distance 0
 MOST_SAMPLES = 512
@@ -88,11 +89,11 @@ class GradientFlow:
         return figure
 
 
-def measure_flow(network: Network, data: Dataset) -> GradientFlow:
+def measure_flow(predictor: Predictor, data: Dataset) -> GradientFlow:
     usable = np.flatnonzero((data.inputs.lengths > 0) & (data.targets.lengths > 0))
     measured = []
-    for batch in _up_to_last_targets(network, data, usable[:: 1 + len(usable) // (MOST_SAMPLES + 1)]):
-        recurrence, d_summary = network.probe(data, batch, Run(record=True))
+    for batch in _up_to_last_targets(predictor, data, usable[:: 1 + len(usable) // (MOST_SAMPLES + 1)]):
+        recurrence, d_summary = _probe(predictor, data, batch)
         measured.append((*_step_norms(recurrence, d_summary), recurrence.lengths))
     if not measured:
         raise ValueError("gradient_flow needs a sequence that is not empty and has a target")
@@ -108,10 +109,10 @@ def measure_flow(network: Network, data: Dataset) -> GradientFlow:
     return GradientFlow(both, by_distance(norms[0]), cell_norms, names, int(np.median(lengths)), layer.cell)
 
 
-def _up_to_last_targets(network: Network, data: Dataset, rows: Array) -> Iterator[Batch]:
+def _up_to_last_targets(predictor: Predictor, data: Dataset, rows: Array) -> Iterator[Batch]:
     """Batches in which a tagged sequence ends at its last step that has a target."""
     stops = np.full(len(rows), WHOLE)
-    for i in range(len(rows) if isinstance(network, Tagger) else 0):
+    for i in range(len(rows) if predictor.network.per_step else 0):
         targets = data.targets.take(Batch(rows[i : i + 1]))[0]
         real = np.asarray(targets >= 0 if targets.ndim == 1 else ~np.isnan(targets).all(axis=1))
         stops[i] = WHOLE if real[-1] else np.flatnonzero(real).max(initial=-1) + 1
@@ -121,13 +122,35 @@ def _up_to_last_targets(network: Network, data: Dataset, rows: Array) -> Iterato
             yield Batch(group[span], 0, stop)
 
 
+def _probe(predictor: Predictor, data: Dataset, batch: Batch) -> tuple[Recurrence, Array]:
+    """A pass of the layers that are followed, and the gradient of the summed loss at their top layer's last states."""
+    network, targets = predictor.network, Targets(*data.targets.take(batch))
+    with nn.Tape(dropout=False) as tape:
+        features = network.taught(data.inputs.tensors(batch), targets)
+        passes = [(node, outputs) for node, _, outputs in tape.nodes if isinstance(node, Recurrence)]
+        passes = [found for found in passes if network.flow_layer is None or found[0].layer is network.flow_layer()]
+        if not passes:
+            raise ValueError("gradient_flow follows a recurrent layer, and this network trains none")
+        recurrence, (y, h, _) = passes[-1]
+        size = recurrence.layer.output_size
+        if network.flow_from == "head":
+            features = h[..., -size:]
+            targets = Targets(targets.values[np.cumsum(targets.lengths) - 1], np.ones_like(targets.lengths))
+        loss = predictor.head_loss(features, targets)
+    found = tape.backward({loss.mean: np.full((1, 1), max(loss.targets, 1), predictor.dtype)}, keep=(y, h))
+    gradient = np.asarray(found[h])[:, -size:] if h in found else np.zeros((len(h), size))
+    if network.flow_from == "outputs" and y in found:
+        gradient = gradient + nn.pool(y.like(np.asarray(found[y])), "sum").values
+    return recurrence, gradient
+
+
 def _step_norms(recurrence: Recurrence, d_summary: Array) -> tuple[Array, Array]:
     """Each step's norm as (states, passes, steps), and its distance from the loss as (passes, steps)."""
     lengths, layer = recurrence.lengths, recurrence.layer
+    dh = np.pad(d_summary, ((0, 0), ((layer.num_layers - 1) * layer.output_size, 0)))
+    deltas = recurrence.tape.deltas(by_pass(dh, layer.num_layers * layer.directions))
     with np.errstate(over="ignore", invalid="ignore"):
-        norms = np.array(
-            [np.linalg.norm(delta, axis=-1) for delta in recurrence.deltas(d_summary) if delta is not None]
-        )
+        norms = np.array([np.linalg.norm(delta, axis=-1) for delta in deltas if delta is not None])
     position = places_within(lengths)
     distances = [np.repeat(lengths, lengths) - 1 - position, position][: layer.directions]
     return norms, np.array(distances * layer.num_layers)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import ranks
 from pyrnn.data.batches import Batch, Dataset, windows
+from pyrnn.data.shards import Shards
 from pyrnn.native import Array
-from pyrnn.network.base import Network, Options
-from pyrnn.network.parts import Run, State
 from pyrnn.optim import Optimizer
+from pyrnn.options import Options
+from pyrnn.predictor import Predictor
 from pyrnn.training.calibration import JOIN_AT
 from pyrnn.training.checkpoint import Checkpoint
 from pyrnn.training.history import History
@@ -50,29 +50,30 @@ class Training:
 
     def __init__(
         self,
-        network: Network,
+        predictor: Predictor,
         options: Options,
         recipe: Recipe,
         optimizer: Optimizer,
         data: Dataset,
         validation: Dataset | None,
         seed: int,
+        shards: Shards,
     ) -> None:
-        self.network, self.options, self.recipe, self.optimizer = network, options, recipe, optimizer
+        self.predictor, self.options, self.recipe, self.optimizer = predictor, options, recipe, optimizer
         self.data, self.validation, self.seed = data, validation, seed
+        self.shards = shards
         self.at, self.best = Position(), dict[str, Array]()
-        self.run = Run(record=True, rng=self._generator(0))
-        self.updater = Updater(network, optimizer, data)
+        self.updater = Updater(predictor, optimizer, data, self._generator(0), shards)
 
         self.rows, self.withheld = np.arange(len(data)), None
         self.automatic = options.epochs == "auto"
-        steps = ranks.total("the steps", int(data.inputs.lengths.sum()))
+        steps = self.shards.total("the steps", int(data.inputs.lengths.sum()))
         updates = len(self._batches())
-        self.epochs = recipe.automatic_epochs(updates, max(steps, 1)) if self.automatic else options.epochs
+        self.epochs = recipe.automatic_epochs(updates, max(steps, 1)) if options.epochs == "auto" else options.epochs
         self._planned_updates = updates * self.epochs
         self.calibration = None
         if self.automatic and self.epochs > 1 and recipe.calibration:  # one epoch memorises nothing
-            self.calibration = recipe.calibration(network, data)
+            self.calibration = recipe.calibration(predictor, data, shards)
         if self.calibration and validation is None:
             self.rows, self.withheld = self.calibration.withhold(data, self._generator(1))
 
@@ -89,7 +90,7 @@ class Training:
     def train(self, name: str, callbacks: Sequence[Callback]) -> None:
         at = self.at
         at.stopped = at.stopped and self._asked_to_stop(callbacks)
-        with show_progress(self.options.verbose and ranks.own() == 0, name, self.epochs) as progress:
+        with show_progress(self.options.verbose > 0 and self.shards.own == 0, name, self.epochs) as progress:
             while at.batch or not (at.stopped or self._exhausted()):
                 by_its_end = self._done(at.epoch) * (1 + 1 / max(at.epoch, 1))
                 if by_its_end > JOIN_AT + 1e-9 and not at.batch:
@@ -107,32 +108,31 @@ class Training:
         self._finish()
 
     def _asked_to_stop(self, callbacks: Sequence[Callback]) -> bool:
-        with ranks.spanning(None):  # what a callback does is its own rank's business
-            answers = [callback(self._latest_record()) for callback in callbacks]
+        answers = [callback(self._latest_record()) for callback in callbacks]
         wishes = [answer is True or answer is np.True_ for answer in answers]  # not what `log.write` happens to return
-        return any(ranks.total("stopping", wishes))
+        return any(self.shards.total("stopping", wishes))
 
     def _latest_record(self) -> dict[str, float]:
         return {"epoch": self.history.epochs, **self.at.record}
 
     def _generator(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed + ranks.own(), *purpose])
+        return np.random.default_rng([self.seed + self.shards.own, *purpose])
 
     def _done(self, epochs: float) -> float:
         """The share of the run that is over, by epochs or by the clock."""
         if self.options.max_time is None:
             return float(epochs / self.epochs)
         return float(
-            max(epochs / self.epochs, *ranks.gather("the time", (time.monotonic() - self.began) / self.seconds))
+            max(epochs / self.epochs, *self.shards.gather("the time", (time.monotonic() - self.began) / self.seconds))
         )
 
     def _batches(self) -> list[Batch]:
         """This epoch's batches. They differ in size by at most one, so that none is a stray sample or two."""
-        order, bptt = self._generator(2, self.at.epoch).permutation(self.rows), self.network.bptt
-        count = -(-max(ranks.gather("the shards' sizes", len(order))) // self.options.batch_size)
+        order, bptt = self._generator(2, self.at.epoch).permutation(self.rows), self.predictor.options.truncation
+        count = -(-max(self.shards.gather("the shards' sizes", len(order))) // self.options.batch_size)
         parts = (order[len(order) * i // count : len(order) * (i + 1) // count] for i in range(count))
         batches = [batch for rows in parts for batch in windows(rows, self.data.targets.lengths, bptt)]
-        return batches + [Batch(order[:0])] * (max(ranks.gather("the batches", len(batches))) - len(batches))
+        return batches + [Batch(order[:0])] * (max(self.shards.gather("the batches", len(batches))) - len(batches))
 
     def _train_epoch(self, progress: Progress) -> None:
         batches, at = self._batches(), self.at
@@ -142,7 +142,7 @@ class Training:
             if done >= 1 and at.batch:
                 break
             self.optimizer.learning_rate = self.recipe.rate(self.options, done, step)
-            self.updater.update(batches[at.batch], self.run, at.totals, at.epoch + 1)
+            self.updater.update(batches[at.batch], at.totals, at.epoch + 1)
             at.batch += 1
             progress.advance(done + step)
             if at.batch < len(batches):
@@ -153,9 +153,9 @@ class Training:
         record = at.record = at.totals.means() | {"learning_rate": self.optimizer.learning_rate}
         at.epoch, at.batch, at.totals = at.epoch + 1, 0, Totals()
         if self.validation is not None:
-            record["validation_loss"] = loss = self.network.mean_loss(self.validation)
+            record["validation_loss"] = loss = self.predictor.mean_loss(self.validation, self.shards)
             if loss < at.best_loss:
-                at.best_loss, at.best_epoch, self.best = loss, at.epoch, self.network.state_dict()
+                at.best_loss, at.best_epoch, self.best = loss, at.epoch, self.predictor.state_dict()
         self.history.record(record)
 
     def _exhausted(self) -> bool:
@@ -169,7 +169,7 @@ class Training:
             self.rows, self.at.joined = np.arange(len(self.data)), True
 
     def _finish(self) -> None:
-        self.network.assign(self.best)
+        self.predictor.assign(self.best)
         if self.calibration:
             self._join_withheld()
             if self.validation is not None:
@@ -180,13 +180,12 @@ class Training:
         """All else about a run follows from its seed and its data."""
         if not self.checkpoint or not (force or self.checkpoint.is_due(epoch_ended=self.at.batch == 0)):
             return
-        assert self.run.rng is not None
         generators, states = zip(
-            *ranks.gather("the run", (self.run.rng.bit_generator.state, self.run.state)), strict=True
+            *self.shards.gather("the run", (self.updater.rng.bit_generator.state, self.updater.carry.kept)), strict=True
         )
-        groups = {"weights": self.network.weights, "best": self.best, "averages": self.optimizer.averages()}
+        groups = {"weights": self.predictor.weights, "best": self.best, "averages": self.optimizer.averages()}
         for rank, state in enumerate(states):
-            groups[f"state {rank}"] = {name: part for name, part in state._asdict().items() if part is not None}
+            groups[f"state {rank}"] = {name: np.ascontiguousarray(part) for name, part in state.items()}
         run = {
             "position": asdict(self.at),
             "steps": self.optimizer.steps,
@@ -204,16 +203,13 @@ class Training:
             return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
         self.at = Position(**run["position"] | {"totals": Totals(**run["position"]["totals"])})
-        self.network.load_state_dict(group("weights"))
+        self.predictor.load_state_dict(group("weights"))
         for name, array in self.optimizer.averages().items():
             array[...] = arrays[f"averages/{name}"]
         self.best, self.optimizer.steps, self.began = group("best"), run["steps"], self.began - run["seconds"]
         self.history.update(run["history"])
-        assert self.run.rng is not None
-        self.run.rng.bit_generator.state, self.run.state = (
-            run["generators"][ranks.own()],
-            State(**group(f"state {ranks.own()}")),
-        )
+        self.updater.rng.bit_generator.state = run["generators"][self.shards.own]
+        self.updater.carry.kept = group(f"state {self.shards.own}")
         if self.calibration:
             self.calibration.found = run["calibration"]
         if self.at.joined:

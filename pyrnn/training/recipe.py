@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from pyrnn import optim
 from pyrnn.data.batches import Dataset
-from pyrnn.network.base import Network, Options
+from pyrnn.data.shards import Shards
+from pyrnn.options import Options
+from pyrnn.predictor import Predictor
 from pyrnn.training.calibration import Calibration
 
 MOST_EXTRA_STEPS = 1 << 25  # a few very long sequences make few updates, but are not little data
@@ -32,7 +35,7 @@ class Recipe:
     epochs: int  # what epochs="auto" gives a data set of middling size
     fewest_updates: int  # a small one gets more epochs, to reach this
     most_updates: int  # and a large one fewer, down to one
-    calibration: Callable[[Network, Dataset], Calibration | None] | None = None  # under epochs="auto"
+    calibration: Callable[[Predictor, Dataset, Shards], Calibration | None] | None = None  # under epochs="auto"
     beta2: float = 0.999
     warmup: float = 0.0  # the share of a linear schedule over which the rate first rises
 
@@ -46,10 +49,10 @@ class Recipe:
             return float(options.learning_rate)
         return float(options.learning_rate * min(max(1 - done, 0), (done + step) / self.warmup if self.warmup else 1))
 
-    def optimizer(self, network: Network, options: Options) -> optim.Optimizer:
-        shared = {"weight_decay": options.weight_decay, "clip_norm": options.clip_norm}
+    def optimizer(self, predictor: Predictor, options: Options) -> optim.Optimizer:
+        shared: dict[str, Any] = {"weight_decay": options.weight_decay, "clip_norm": options.clip_norm}
         if options.optimizer == "sgd":
-            return optim.SGD(network, options.learning_rate, momentum=0.9, **shared)
+            return optim.SGD(predictor, options.learning_rate, momentum=0.9, **shared)
         if options.optimizer == "rmsprop":
-            return optim.RMSprop(network, options.learning_rate, **shared)
-        return optim.Adam(network, options.learning_rate, betas=(0.9, self.beta2), **shared)
+            return optim.RMSprop(predictor, options.learning_rate, **shared)
+        return optim.Adam(predictor, options.learning_rate, betas=(0.9, self.beta2), **shared)

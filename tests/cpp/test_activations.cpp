@@ -86,7 +86,7 @@ TEST_CASE_TEMPLATE("the dense layer's tanh is the cell's", T, float, double) {
     for (Index n = 1; n <= kLongestRow; ++n) {
       std::vector<T> values = Random().values<T>(n, 3);
       const std::vector<T> expected = activate(Maths::kElmanTanh, values);
-      kernels<T>().tanh(values.data(), n);
+      kernels<T>().apply(Function::kTanh, values.data(), values.data(), n);
       CHECK_UNARY(same_bits(values, expected));
     }
   });

@@ -133,10 +133,11 @@ TEST_CASE("pooling takes the mean or the maximum, and zeros for an empty sequenc
           return y;
         };
         Table y(4, width), steps(4, width), dx(8, width);
+        const Pooling kind = maximum ? Pooling::kMax : Pooling::kMean;
         const Matrix<double> best = maximum ? steps.matrix() : Matrix<double>{};
-        pool<double>(x.matrix(), sequences, y.matrix(), best);
+        pool<double>(kind, x.matrix(), sequences, y.matrix(), best);
         CHECK_LE(largest_difference(y.values, defined().values), 1e-15);
-        pool_backward<double>(dy.matrix(), sequences, best, dx.matrix());
+        pool_backward<double>(kind, dy.matrix(), sequences, best, dx.matrix());
         CHECK_LE(largest_difference(dx.values, finite_differences(x, dy, defined)), 1e-7);
       }
     }

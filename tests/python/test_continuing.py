@@ -124,17 +124,20 @@ def test_weights_load_only_where_they_mean_the_same(tmp_path):
     assert_same(model.predict_proba(X), twin.predict_proba(X))
 
 
-def test_what_another_thread_packs_during_an_update_does_not_last():
-    layer, packing, changed = pyrnn.GRU(2, 3), threading.Event(), threading.Event()
+def test_what_another_thread_packs_during_an_update_does_not_last(monkeypatch):
+    layer, packed, changed = pyrnn.GRU(2, 3), threading.Event(), threading.Event()
+    make_pack, x = layer._make_pack, np.ones((4, 2))
 
-    def slowly():
-        packing.set()
+    def slowly(trainable):
+        pack = make_pack(trainable)
+        packed.set()
         changed.wait()
-        return "stale"
+        return pack
 
-    (reader := threading.Thread(target=layer.derived, args=[slowly])).start()
-    packing.wait()
-    layer.load_state_dict(layer.state_dict())
+    monkeypatch.setattr(layer, "_make_pack", slowly)
+    (reader := threading.Thread(target=layer, args=[x])).start()
+    packed.wait()
+    layer.load_state_dict({name: 0 * weights for name, weights in layer.state_dict().items()})
     changed.set()
     reader.join()
-    assert layer.derived(lambda: "fresh") == "fresh"
+    assert not layer(x)[0].any()

@@ -11,8 +11,7 @@ from helpers import assert_same
 from toys import fitted, words
 
 import pyrnn
-from pyrnn.data.batches import Batch
-from pyrnn.network import search
+from pyrnn import decoding
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +25,9 @@ def log_probability(model, x, y):
 
 
 def beams(model, X, width, limit):
-    network, rows = model._network, np.arange(len(X))
-    written = search.beam_search(*network.begin(model._column(X), Batch(rows)), np.full(len(X), limit), width, 1.0)
-    return network.head.restore(written.values, written.lengths), written.scores
+    begun = model._begin(model._encoded(X), np.arange(len(X)))
+    written = decoding.beam_search(*begun, np.full(len(X), limit), width, 1.0)
+    return model._fitted.head.restore(written.values, written.lengths), written.scores
 
 
 def test_a_beam_of_one_is_greedy(unsure):

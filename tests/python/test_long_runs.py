@@ -113,8 +113,8 @@ def test_a_checkpoint_that_cannot_be_written_leaves_the_model_as_it_was(tmp_path
 def test_a_forecaster_reads_a_memory_map_in_place(tmp_path):
     np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "f4", (500_000, 100)).flush()  # 200 MB
     script = f"""
-import helpers, numpy as np, pyrnn, pyrnn.data.windows
-pyrnn.data.windows.MOST_WINDOWS = 2000
+import helpers, numpy as np, pyrnn, pyrnn.forecasting.windows
+pyrnn.forecasting.windows.MOST_WINDOWS = 2000
 series = np.load({str(tmp_path / "x.npy")!r}, mmap_mode="r")
 helpers.allow_memory(150_000_000)
 print(pyrnn.Forecaster(horizon=2, window=8, hidden_size=2, epochs=1).fit(series).predict().shape)

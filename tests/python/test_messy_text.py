@@ -80,10 +80,11 @@ def test_labels_for_each_raw_character_still_align():
     assert model.tokenize(texts) == list(map(list, texts)) and model.predict(texts)[0] == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("subwords", [True, False])
-def test_capitals_that_training_never_showed_change_little(subwords):
+@pytest.mark.parametrize("kind", [pyrnn.ManyToOne, pyrnn.Seq2Seq])
+def test_capitals_that_training_never_showed_change_little(kind):
     X, y = reviews(1200, ["awful", "lawful"])
-    model = pyrnn.ManyToOne(subwords=subwords, random_state=0).fit([x.capitalize() for x in X[200:]], y[200:])
+    y = y if kind is pyrnn.ManyToOne else y[:, None].tolist()
+    model = kind(random_state=0).fit([x.capitalize() for x in X[200:]], y[200:])
     for style in str.title, str.upper:
         assert model.score(list(map(style, X[:200])), y[:200]) > 0.97
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_close, assert_same
-from toys import JOBS, words
+from toys import JOBS, Reviews, mixed, words
 
 import pyrnn
 
@@ -51,9 +51,12 @@ def check_updates_equal_one_process(comm):
 
 def check_all_end_with_one_model(comm):
     X, y = JOBS["one-label"][2](300)
-    texts = words(200, 0, longest=30)
+    texts, (named, labels) = words(200, 0, longest=30), mixed(90)
     models = [
         pyrnn.ManyToOne(hidden_size=8).fit(shard(comm, X), shard(comm, y), comm=comm),
+        pyrnn.ManyToOne(network=Reviews, loss=pyrnn.nn.cross_entropy, class_weight="balanced", epochs=2).fit(
+            {name: shard(comm, value) for name, value in named.items()}, shard(comm, labels), comm=comm
+        ),
         pyrnn.LanguageModel(hidden_size=8, bptt=4, epochs=10**6, max_time=0.3).fit(
             shard(comm, texts), validation_data=texts[:3], comm=comm
         ),
@@ -81,7 +84,7 @@ def check_an_error_on_one_rank_ends_all(comm):
     model, odd = pyrnn.ManyToOne(task="regression", **EXACT), comm.rank == 1
     with pytest.raises(ValueError, match="not finite"):
         model.fit([x * np.nan for x in X] if odd else X, y, comm=comm)
-    with pytest.raises(ValueError, match="different kinds of data"):
+    with pytest.raises(ValueError, match="disagree on the inputs' kinds"):
         model.fit(words(10, 0) if odd else X, y, comm=comm)
     with pytest.raises((ZeroDivisionError, RuntimeError), match="division by zero"):
         model.fit(X, y, comm=comm, callbacks=[lambda *_: 0 / (not odd)])

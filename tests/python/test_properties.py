@@ -27,8 +27,6 @@ SCALARS = (
     | st.floats(-9, 9)
     | st.sampled_from([np.nan, np.inf, "", "a", "a b", b"a"])
 )
-# Errors from NumPy and Python that still reach the user without a name, for uneven nesting and arrays with no axes.
-UNNAMED = "inhomogeneous shape|could not broadcast|unsized object|unhashable type"
 REAL_TYPES = ["f4", "f8", ">f4", "f2", "i4", "i8", "u1", "O"]
 
 
@@ -80,7 +78,7 @@ def accepted(call, value, names, observe=lambda: None):
     try:
         return [call(value)]
     except (ValueError, TypeError) as error:
-        assert re.search(rf"\b({names})\b|{UNNAMED}", str(error)), f"{error!r} does not name {names}"
+        assert re.search(rf"\b({names})\b", str(error)), f"{error!r} does not name {names}"
         assert_same(observe(), before)
         return []
     finally:
@@ -223,8 +221,8 @@ def test_the_bindings_check_every_pointer(a, b, c):
     k, x, ids, lengths = core.float32, np.ones((2, 2), "f4"), np.ones(2, "i4"), np.ones(2, "i8")
     pack = pyrnn.GRU(2, 2).pack(True)
     for call, *arguments in [
-        (pack.run, a, None, lengths, b, None, -1, True, None), (pack.run, x, a, b, None, None, 1, True, None),
-        (k.embed, x, a), (k.embed_backward, a, b, 2), (k.pool, x, a, True), (k.pool_backward, x, a, b),
+        (pack.run, a, lengths, b, None, -1, None, True, None), (pack.run, x, b, None, None, 1, a, True, None),
+        (k.embed, x, a), (k.embed_backward, a, b, 2), (k.pool, 2, x, a), (k.pool_backward, 2, x, a, b),
         (core.distinct, a), (k.attend, x, lengths, a, b, c), (k.attend_backward, x, a, x, b, c),
         (k.Linear, a, b, True, core.Precision.int8), (k.dropout, a, 0.5, 0), (k.softmax_cross_entropy, a, ids, b, 1.0),
     ]:  # fmt: skip

@@ -3,6 +3,7 @@
 import numpy as np
 
 import pyrnn
+from pyrnn import nn
 
 
 def words(count, seed, longest=6):
@@ -24,6 +25,34 @@ def reviews(count, cues, filler=("the", "a", "meal", "room", "staff", "was", "re
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=count)
     return [gap.join(rng.permutation([*rng.choice(filler, 8), cues[label]])) for label in labels], labels
+
+
+def mixed(count):
+    """The label needs both the text and a number."""
+    texts, cues = reviews(count, ["awful", "lovely"])
+    extras = np.random.default_rng(1).normal(size=(count, 2))
+    return {"text": texts, "extras": extras}, (cues == 1) & (extras[:, 0] > 0)
+
+
+class Reviews(nn.Module):
+    def __init__(self, text, extras):
+        self.embed = nn.Embedding(text, 8)
+        self.conv = nn.Conv1d(8, 12, kernel_size=5)
+        self.lstm = nn.LSTM(12, 6, bidirectional=True)
+
+    def forward(self, text, extras):
+        x = nn.relu(self.conv(self.embed(text)))
+        y, _ = self.lstm(x)
+        return nn.concat([nn.pool(nn.dropout(x + y, 0.1), "max"), extras])
+
+
+class Causal(nn.Module):
+    def __init__(self, features):
+        self.conv, self.gru = nn.Conv1d(features, 8, 3, dilation=2, causal=True), nn.GRU(8, 8)
+
+    def forward(self, x):
+        y, _ = self.gru(self.conv(x))
+        return y + self.gru(y)[0]
 
 
 def job(kind, make, answer, **options):

@@ -1,0 +1,1 @@
+"""Readers of a network's trace, which lists the operations of one forward pass."""

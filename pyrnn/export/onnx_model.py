@@ -1,0 +1,107 @@
+"""A fitted model to ONNX: its inputs' scaling, its network's trace, and its head."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pyrnn.data.lexicon import Lexicon
+from pyrnn.data.scaling import LINEAR_REACH, Scaler
+from pyrnn.data.tokens import RESERVED
+from pyrnn.export.onnx_operations import Translation, Value
+from pyrnn.heads import Classes, Numbers
+from pyrnn.inputs import SEQUENCES, UNNAMED
+from pyrnn.nn.tape import untaped
+from pyrnn.nn.trace import Call, tracing
+from pyrnn.predictor import Predictor
+from pyrnn.storage import PathLike
+from pyrnn.storage.onnx_graph import Graph
+
+
+def export_model(predictor: Predictor, path: PathLike) -> None:
+    if predictor.options.precision != "float32":
+        raise ValueError(
+            f"precision={predictor.options.precision!r} cannot be exported: ONNX Runtime's recurrent nodes would not "
+            "compute in it; export with_precision('float32')"
+        )
+    calls: list[Call] = []
+    example, graph, described = predictor.example(), Graph(), {}
+    with untaped(), tracing(calls):
+        outputs = predictor.dense(predictor.network.forward(example))
+    translation = Translation(graph)
+    for name, tensor in example.items():
+        translation.values[tensor], described[name] = _add_input(graph, predictor, name)
+    translation.add(calls)
+    metadata = described.get(UNNAMED, {"inputs": described})
+    metadata |= _add_head(translation, predictor.head, translation.values[outputs])
+    translation.add_final_states()
+    graph.save(path, metadata)
+
+
+def _add_input(graph: Graph, predictor: Predictor, name: str) -> tuple[Value, dict[str, Any]]:
+    codec, has_steps = predictor.inputs.codecs[name], predictor.inputs.kinds[name] in SEQUENCES
+    axes = ["batch", f"{name}_time" if name else "time"] if has_steps else ["batch"]
+    if isinstance(codec, Scaler):
+        x, metadata = _add_scaling(graph, codec, graph.input(name or "x", np.float64, [*axes, codec.width]))
+    else:
+        x = graph.input(name or "ids", np.int64, [*axes, 1 + len(codec.parts)] if codec.parts else axes)
+        x, metadata = x if codec.parts else graph.op("Unsqueeze", x, [-1]), _describe(codec)
+    lengths = graph.input(f"{name}_lengths" if name else "lengths", np.int64, ["batch"]) if has_steps else None
+    return Value(x, lengths), metadata
+
+
+def _add_scaling(graph: Graph, scaler: Scaler, x: str) -> tuple[str, dict[str, Any]]:
+    """As `Scaled.take` does it."""
+    parts = [graph.op("Mul", graph.op("Sub", x, np.array(scaler.mean)), scaler.factors)]
+    if scaler.closeups:
+        features, mean, scale = np.array(scaler.closeups).T
+        close = graph.op("Div", graph.op("Sub", graph.op("Gather", x, features.astype(np.int64), axis=-1), mean), scale)
+        within = graph.op("Min", graph.op("Max", close, np.float64(-LINEAR_REACH)), np.float64(LINEAR_REACH))
+        beyond = graph.op("Log", graph.op("Add", graph.op("Abs", graph.op("Sub", close, within)), np.float64(1)))
+        parts.append(graph.op("Add", within, graph.op("Mul", graph.op("Sign", close), beyond)))
+    parts = [graph.cast(part, np.float32) for part in parts]
+    if scaler.indicates:
+        flags = graph.cast(graph.op("IsNaN", parts[0]), np.float32)
+        parts = [*(graph.op("Where", graph.op("IsNaN", part), np.float32(0), part) for part in parts), flags]
+    for feature, known in scaler.categories:
+        places = graph.cast(graph.op("Gather", x, [feature], axis=-1), np.float32)
+        parts.append(graph.cast(graph.op("Equal", places, np.arange(len(known), dtype=np.float32)), np.float32))
+    metadata = {"step_shape": scaler.shape, "columns": scaler.columns}
+    if scaler.categories:
+        metadata["categories"] = dict(
+            zip(scaler.category_columns, (known for _, known in scaler.categories), strict=True)
+        )  # type: ignore[assignment]
+    return graph.op("Concat", *parts, axis=-1), metadata
+
+
+def _describe(lexicon: Lexicon) -> dict[str, Any]:
+    first, parts = len(lexicon.words), []
+    for part in lexicon.parts:
+        parts.append({spelling: i for i, spelling in enumerate(part.tokens, first)})
+        first += len(part.tokens)
+    return {
+        "tokenizer": lexicon.tokenizer,
+        "columns": lexicon.columns,
+        "vocabulary": [None] * RESERVED + lexicon.words.tokens,  # a list, because JSON's keys cannot be integers
+        "subwords": lexicon.subwords,
+        "subword_ids": parts,
+    }
+
+
+def _add_head(translation: Translation, head: Any, outputs: Value) -> dict[str, Any]:
+    graph = translation.graph
+    dtype: type[np.floating[Any]]
+    if isinstance(head, Numbers):
+        name, dtype = "predictions", np.float64
+        scaled = graph.op("Mul", graph.cast(outputs.name, dtype), np.array(head.scaler.scale))
+        result = graph.op("Add", scaled, np.array(head.scaler.mean))
+        metadata = {"task": "regression", "target_shape": head.scaler.shape, "target_columns": head.columns}
+    else:
+        name, dtype, exclusive = "probabilities", np.float32, isinstance(head, Classes)
+        result = graph.op("Softmax" if exclusive else "Sigmoid", outputs.name)
+        metadata = {"task": "classification" if exclusive else "multilabel", "classes": head.labels}
+    if outputs.lengths:
+        result = translation.padded_with(Value(result, outputs.lengths), dtype(0))
+    graph.output(name, result, dtype, ["batch", "time", head.size] if outputs.lengths else ["batch", head.size])
+    return metadata

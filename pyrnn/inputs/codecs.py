@@ -1,0 +1,176 @@
+"""What a model learns about its inputs, and how that turns them into tensors."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.data.batches import Batch, Column
+from pyrnn.data.lexicon import Lexicon, TokenColumn
+from pyrnn.data.scaling import Scaler
+from pyrnn.data.shards import ALONE, Shards
+from pyrnn.data.tokens import Tokens
+from pyrnn.data.values import Values
+from pyrnn.inputs.fields import KINDS, SEQUENCES, UNNAMED, Fields
+from pyrnn.native import Array
+from pyrnn.nn.tensors import Ids, Tensor
+from pyrnn.options import Options
+
+
+@dataclass
+class Encoded:
+    """A column for each input. The first leads, as in `Fields`."""
+
+    columns: dict[str, Any]
+    kinds: dict[str, str]
+
+    @property
+    def leading(self) -> Any:
+        return next(iter(self.columns.values()))
+
+    @property
+    def lengths(self) -> Array:
+        return self.leading.lengths
+
+    def tensors(self, batch: Batch, rng: np.random.Generator | None = None) -> dict[str, Tensor]:
+        """With a generator, tokens are augmented as for training."""
+        tensors: dict[str, Tensor] = {}
+        for name, column in self.columns.items():
+            has_steps = self.kinds[name] in SEQUENCES
+            values, lengths = column.take(batch if has_steps else Batch(batch.rows))
+            if isinstance(column, TokenColumn):
+                ids = column.augmented(values, lengths, rng)
+                tensors[name] = Ids(ids, lengths if has_steps else None, bags=column.features)
+            else:
+                tensors[name] = Tensor(values, lengths if has_steps else None)
+        return tensors
+
+
+@dataclass
+class Inputs:
+    """A kind and a codec for each input. All inputs of tokens of one type share a lexicon, so that they can also share
+    an embedding."""
+
+    kinds: dict[str, str]
+    codecs: dict[str, Any]  # a Lexicon for tokens and categories, and a Scaler for numbers
+    groups: list[list[str]] = field(default_factory=list)  # of the sequences that are read side by side
+    table: dict[str, Any] = field(default_factory=dict)  # as in `Fields`
+
+    @classmethod
+    def one(cls, kind: str, codec: Lexicon | Scaler) -> Inputs:
+        return cls({UNNAMED: kind}, {UNNAMED: codec}, [[UNNAMED]] * (kind in SEQUENCES))
+
+    @classmethod
+    def learn(cls, fields: Fields, options: Options, shards: Shards, labels_steps: bool = False) -> Inputs:
+        kinds = dict(
+            shards.same("the inputs' kinds (set `inputs`)", [(name, fields.kinds[name]) for name in fields.raw])
+        )
+        codecs: dict[str, Any] = {}
+        alike: dict[bool, dict[str, Tokens]] = {}
+        for name, raw in fields.raw.items():
+            if not raw.lengths.any():
+                raise ValueError(f"every sequence of {raw.name} is empty")
+            if isinstance(raw, Values):
+                codecs[name] = Scaler.learn(raw, shards, indicates=options.missing == "indicate")
+            elif kinds[name] == "category":
+                codecs[name] = Lexicon.learn(raw, "auto", False, None, shards, ignores_case=True)
+            else:
+                is_text = shards.all("the tokens' type", all(isinstance(token, str) for token in raw.types))
+                alike.setdefault(is_text, {})[name] = raw
+        # Subwords carry a token's lower-case form. A model that writes has none by default.
+        ignores_case = "target_tokenizer" in options.names and not options.subwords
+        for members in alike.values():
+            tokens = Tokens.joined(list(members.values()))
+            lexicon = Lexicon.learn(
+                tokens, options.tokenizer, options.subwords, options.max_vocabulary, shards, ignores_case
+            )
+            codecs |= dict.fromkeys(members, lexicon)
+        groups = [[name] for name in fields.sequences()] if options.network else _groups(fields, shards, labels_steps)
+        return cls(kinds, {name: codecs[name] for name in kinds}, groups, fields.table)
+
+    @property
+    def leading(self) -> Any:
+        return next(iter(self.codecs.values()))
+
+    @property
+    def lexicons(self) -> list[Lexicon]:
+        """Those of the inputs of tokens, each once."""
+        return list({id(self.codecs[n]): self.codecs[n] for n, kind in self.kinds.items() if kind == "tokens"}.values())
+
+    def sizes(self) -> dict[str, int]:
+        """Each input's number of ids, or of features."""
+        return {name: codec.size for name, codec in self.codecs.items()}
+
+    def encode(
+        self, fields: Fields, dtype: np.dtype[Any], word_dropout: float | None = None, shards: Shards = ALONE
+    ) -> Encoded:
+        """For training, give `word_dropout`: the share of the tokens to show as unknown."""
+        columns: dict[str, Column] = {}
+        for name, codec in self.codecs.items():
+            raw = fields.raw[name]
+            if isinstance(codec, Scaler):
+                assert isinstance(raw, Values)
+                columns[name] = codec.column(raw, dtype)
+            elif word_dropout is None:
+                columns[name] = codec.column(raw)
+            else:
+                columns[name] = codec.training_column(raw, word_dropout * (self.kinds[name] == "tokens"), shards)
+        return Encoded(columns, self.kinds)
+
+    def example(self, dtype: np.dtype[Any], lengths: tuple[int, ...] = (7, 4)) -> dict[str, Tensor]:
+        """A made-up batch, to see what a network does with one."""
+        tensors: dict[str, Tensor] = {}
+        for name, codec in self.codecs.items():
+            steps = np.array(lengths, np.int64) if self.kinds[name] in SEQUENCES else None
+            rows = len(lengths) if steps is None else sum(lengths)
+            if isinstance(codec, Scaler):
+                tensors[name] = Tensor(np.ones((rows, codec.size), dtype), steps)
+            else:
+                tensors[name] = Ids(np.zeros(rows, np.int32), steps)
+        return tensors
+
+    def describe(self) -> dict[str, Any]:
+        codecs: dict[str, Any] = {}
+        for name, codec in self.codecs.items():
+            first = next(other for other in self.codecs if self.codecs[other] is codec)
+            if first != name:
+                codecs[name] = {"shared with": first}
+            else:
+                codecs[name] = (
+                    {"lexicon": codec.describe()} if isinstance(codec, Lexicon) else {"scaler": asdict(codec)}
+                )
+        return {"kinds": self.kinds, "codecs": codecs, "groups": self.groups, "table": self.table}
+
+    @classmethod
+    def from_description(cls, kinds: Any, codecs: Any, groups: Any, table: Any) -> Inputs:
+        restored: dict[str, Any] = {}
+        for name, kind in kinds.items():
+            described = codecs[name]
+            if checks.choice("an input's kind", kind, KINDS) in ("values", "vector"):
+                restored[name] = Scaler(**described["scaler"])
+            elif "shared with" in described:
+                restored[name] = restored[described["shared with"]]
+            else:
+                restored[name] = Lexicon.from_description(**described["lexicon"])
+        grouped = sorted(name for group in groups for name in group)
+        if not kinds or not all(groups) or grouped != sorted(name for name in kinds if kinds[name] in SEQUENCES):
+            raise ValueError("each sequence must be in one group")
+        return cls(dict(kinds), restored, [list(group) for group in groups], dict(table))
+
+
+def _groups(fields: Fields, shards: Shards, labels_steps: bool) -> list[list[str]]:
+    """Sequences of the same lengths in every sample. Two texts stay apart, unless their steps are labelled."""
+    groups: list[list[str]] = []
+    for name in fields.sequences():
+        raw = fields.raw[name]
+        may_join = labels_steps or not getattr(raw, "tokenizer", None)
+        for group in groups if may_join else ():
+            if shards.all("the alignment", np.array_equal(raw.lengths, fields.raw[group[0]].lengths)):
+                group.append(name)
+                break
+        else:
+            groups.append([name])
+    return groups

@@ -1,0 +1,103 @@
+"""The model that answers once for each sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyrnn.data import ambiguity
+from pyrnn.data.containers import is_frame, plain
+from pyrnn.data.reading import read_labels, read_tokens, read_vectors
+from pyrnn.heads import Flags, Head
+from pyrnn.inputs import Inputs
+from pyrnn.inputs.fields import Examples
+from pyrnn.models.documentation import documented
+from pyrnn.models.labeller import Labeller
+from pyrnn.models.networks.readers import Summarizer
+from pyrnn.models.networks.users import UsersNetwork
+from pyrnn.options import Options
+from pyrnn.predictor import Network, Predictor
+from pyrnn.training.label_calibration import calibrate_labels
+from pyrnn.training.recipe import Recipe
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class ManyToOne(Labeller):
+    """Reads a sequence and gives it a label, several labels, or numbers.
+
+    A sample of X is a str, a list of tokens, or numbers of shape (steps,) or (steps, features); lengths may differ. A
+    sample of y is a label; under `task="multilabel"` a list of labels or a row of 0 and 1; and under "regression" a
+    number or a vector.
+
+    Example:
+        >>> reviews = ["great food", "cold soup", "great service", "cold room"]
+        >>> model = pyrnn.ManyToOne(random_state=0).fit(reviews, ["good", "bad", "good", "bad"])
+        >>> model.predict(["great view"]).tolist()
+        ['good']
+    """
+
+    hidden_size: int = 64
+    bidirectional: bool = True
+    pooling: str = "max"
+    dropout: float = 0.5
+
+    _recipe = Recipe(epochs=4, fewest_updates=500, most_updates=30_000, calibration=calibrate_labels)
+
+    def predict(self, X: Any) -> Any:
+        """An array with a row for each sample, in the form of y; or lists of labels, if y held those.
+
+        Example:
+            >>> X = np.random.default_rng(0).normal(size=(20, 5, 3))
+            >>> pyrnn.ManyToOne(task="regression", epochs=1).fit(X, X[:, 0, :2]).predict(X).shape
+            (20, 2)
+        """
+        head = self._fitted.head
+        return head.restore(self._answer(X, head.decide))
+
+    @property
+    def _estimator_type(self) -> str | None:
+        # Before fit, scikit-learn asks in order to stratify, and refuses lists of labels. Its scorers ask afterwards.
+        if self.task == "multilabel" and not self.__sklearn_is_fitted__():
+            return None
+        return "regressor" if self.task == "regression" else "classifier"
+
+    def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
+        return UsersNetwork(options, inputs, per_step=False) if options.network else Summarizer(options, inputs)
+
+    def _read_pairs(self, X: Any, y: Any, options: Options, predictor: Predictor | None) -> Examples:
+        inputs, head = self._read_inputs(X, options, predictor), predictor and predictor.head
+        known = getattr(head, "labels", [])
+        if options.task == "classification":
+            labels = read_labels("y", y).spelled_like(known)
+            if ambiguity.is_padded(labels.types) and 0 in labels.types and not known:
+                ambiguity.refuse_padding(labels)
+            return Examples(inputs, labels)
+        if options.task == "multilabel" and (head.listed if isinstance(head, Flags) else _lists_labels(y)):
+            lists = [sorted(labels, key=repr) if isinstance(labels, Set) else labels for labels in plain("y", y)]
+            return Examples(inputs, read_tokens("y", lists, None).complete("label").spelled_like(known))
+        targets = read_vectors("y", y, getattr(head, "columns", None))
+        targets.summary()  # only a step's target may be missing
+        return Examples(inputs, targets)
+
+
+def _lists_labels(y: Any) -> bool:
+    """Whether a multilabel y names each sample's labels, or is a table of 0 and 1."""
+    rows = plain("y", y)
+    if is_frame(y) or isinstance(rows, np.ndarray):
+        return False
+    try:
+        cells, lengths = {cell for row in rows for cell in row}, set(map(len, rows))
+    except TypeError:
+        cells = None
+    if cells is None or any(isinstance(row, (str, bytes)) for row in rows):
+        raise TypeError(
+            "under task='multilabel', each sample of y must be a list or set of labels, or a row of 0 and 1"
+        )
+    if any(isinstance(item, (Set, str)) for item in (*rows, *cells)) or len(lengths) > 1:
+        return True
+    is_flags, has_floats = cells <= {0, 1}, any(isinstance(cell, float) for cell in cells)
+    return not (is_flags or has_floats) and all(len(set(row)) == len(row) for row in rows)

@@ -1,0 +1,109 @@
+"""What the default networks share: embeddings for their inputs, and recurrent layers over them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyrnn import nn
+from pyrnn.inputs import SEQUENCES, Inputs
+from pyrnn.nn.recurrent import CELLS, Layer
+from pyrnn.options import Options
+from pyrnn.predictor import Network, Tensors
+
+CATEGORY_SIZE = 16  # of a category's vector; there are seldom enough samples of each to fill a word's
+
+
+def recurrent_layers(options: Options, input_size: int, bidirectional: bool = False) -> Layer:
+    own = {"activation": options.activation} if options.cell == "rnn" else {}
+    layers: Layer = CELLS[options.cell](
+        input_size,
+        options.hidden_size,
+        options.num_layers,
+        bidirectional,
+        dropout=options.dropout,
+        recurrent_dropout=options.recurrent_dropout,
+        precision=options.precision,
+        **own,
+    )
+    return layers
+
+
+def last_states(layers: Layer, state: Any) -> nn.Tensor:
+    """The top layer's, side by side: the forward one at the last step, and the reverse one at the first."""
+    h: nn.Tensor = state[0] if layers.cell == "lstm" else state
+    return h if layers.num_layers == 1 else h[..., -layers.output_size :]
+
+
+def joined(parts: list[nn.Tensor]) -> nn.Tensor:
+    return parts[0] if len(parts) == 1 else nn.concat(parts)
+
+
+class Embedder(Network):
+    """Turns every input into numbers. Those that come once for each sample make up its context."""
+
+    def __init__(self, options: Options, inputs: Inputs, deviation: float = 0.3, drops: bool = True) -> None:
+        self.kinds, self.precision = inputs.kinds, options.precision
+        self.head_dropout, self.embedding_dropout = options.dropout, options.dropout * drops
+        tables = [
+            # With subwords a vector is the sum of about ten rows, so each starts a third as large.
+            nn.Embedding(
+                lexicon.size,
+                options.embedding_size,
+                deviation=0.1 if lexicon.subwords else deviation,
+                precision=self.precision,
+            )
+            for lexicon in inputs.lexicons
+        ]
+        self.embedding, self.second_embedding = (*tables, None, None)[:2]  # of text and of integers, if both occur
+        self.uses_second = {
+            name for name, codec in inputs.codecs.items() if any(codec is c for c in inputs.lexicons[1:])
+        }
+        self.categories = {
+            name: nn.Embedding(inputs.codecs[name].size, CATEGORY_SIZE, deviation=0.3, precision=self.precision)
+            for name, kind in self.kinds.items()
+            if kind == "category"
+        }
+        widths = {"tokens": options.embedding_size, "category": CATEGORY_SIZE}
+        self.widths = {name: widths.get(self.kinds[name], size) for name, size in inputs.sizes().items()}
+        self.context_names = [name for name, kind in self.kinds.items() if kind not in SEQUENCES]
+
+    def width_of(self, names: list[str]) -> int:
+        return sum(self.widths[name] for name in names)
+
+    def embedded(self, inputs: Tensors, names: list[str]) -> list[nn.Tensor]:
+        return [self._embedded(name, inputs[name]) for name in names]
+
+    def _embedded(self, name: str, x: nn.Tensor) -> Any:
+        if self.kinds[name] == "tokens":
+            table: Any = self.second_embedding if name in self.uses_second else self.embedding
+            return nn.dropout(table(x), self.embedding_dropout)
+        return self.categories[name](x) if name in self.categories else x
+
+
+class Encoder(Embedder):
+    """`layers` read the leading sequences side by side, and with each step the context.
+
+    Any other sequence has layers of its own, and the maximum of their outputs joins the context.
+    """
+
+    def add_layers(self, options: Options, groups: list[list[str]], bidirectional: bool) -> None:
+        if not groups:
+            raise ValueError("X has no sequence to read; name one with inputs={name: 'tokens'} or 'values'")
+        self.leading_names, *self.other_groups = groups
+        self.other_layers = [recurrent_layers(options, self.width_of(names), True) for names in self.other_groups]
+        self.context_size = self.width_of(self.context_names) + sum(layers.output_size for layers in self.other_layers)
+        self.layers = recurrent_layers(options, self.width_of(self.leading_names) + self.context_size, bidirectional)
+        self.looks_ahead = bidirectional or bool(self.other_groups)
+
+    def flow_layer(self) -> Layer:
+        return self.layers
+
+    def context(self, inputs: Tensors) -> list[nn.Tensor]:
+        context = self.embedded(inputs, self.context_names)
+        for names, layers in zip(self.other_groups, self.other_layers, strict=True):
+            y, _ = layers(joined(self.embedded(inputs, names)))
+            context.append(nn.pool(y, "max"))
+        return context
+
+    def steps(self, inputs: Tensors, names: list[str], context: list[nn.Tensor]) -> nn.Tensor:
+        return joined(self.embedded(inputs, names) + context)

@@ -1,0 +1,202 @@
+"""What the models that write a sequence share."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pyrnn import checks, decoding
+from pyrnn.data import ambiguity
+from pyrnn.data.batches import Batch, spans
+from pyrnn.data.reading import read_tokens, read_values
+from pyrnn.data.scaling import Scaler
+from pyrnn.data.shards import Shards
+from pyrnn.data.tokens import Tokens, Vocabulary
+from pyrnn.data.values import Values
+from pyrnn.decoding import State, Step, Written
+from pyrnn.heads import Head, Numbers, Words
+from pyrnn.inputs import Encoded
+from pyrnn.inputs.fields import Examples
+from pyrnn.models import scores
+from pyrnn.models.supervised import Supervised
+from pyrnn.native import Array
+from pyrnn.nn.losses import OUTPUTS_AT_ONCE
+from pyrnn.nn.tape import untaped
+from pyrnn.options import Options
+from pyrnn.predictor import Predictor
+
+Search = Callable[[Step, State, Array], Written]
+GREEDY: Search = partial(decoding.write_tokens, choose=decoding.most_likely)
+MOST_ROWS = 1024  # that are written side by side; more would leave the cache
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Writer(Supervised):
+    target_tokenizer: str = "auto"
+    length_penalty: float = 1.0
+
+    _head_types = (Words, Numbers)
+
+    def predict(
+        self,
+        X: Any,
+        beam_size: int = 1,
+        max_length: int | None = None,
+        *,
+        length: int | None = None,
+        length_penalty: float | None = None,
+    ) -> Any:
+        """The likeliest sequence that is found for each sample, in the form that y had.
+
+        Args:
+            X: As in `fit`.
+            beam_size: How many sequences the search keeps. 1 is greedy.
+            max_length: The most tokens to write. By default it is 10 more than the longest training target, or than
+                twice what the input's length suggests. Reaching it warns.
+            length: For a regression, how many steps to write. By default the training targets' length, if they all had
+                the same.
+            length_penalty: In place of the model's option.
+
+        Example:
+            >>> pyrnn.Seq2Seq(random_state=0).fit(["ab", "cd"], ["ba", "dc"]).predict(["cd"], beam_size=3)
+            ['dc']
+        """
+        inputs, head = self._encoded(X), self._fitted.head
+        width = checks.integer("beam_size", beam_size, high=2**16)
+        if isinstance(head, Words):
+            if length is not None:
+                raise ValueError(
+                    "length applies only to task='regression'; a sequence of tokens ends by itself, or at max_length"
+                )
+            penalty = checks.number("length_penalty", self.length_penalty if length_penalty is None else length_penalty)
+            beam = partial(decoding.beam_search, width=width, length_penalty=penalty)
+            return self._write_tokens(inputs, GREEDY if width == 1 else beam, max_length, width)
+        if width != 1 or max_length is not None:
+            raise ValueError("beam_size and max_length apply only to tokens; for a regression, pass length")
+        shortest, longest, _ = head.extent
+        if length is None and shortest != longest:
+            raise ValueError(
+                f"the training targets had from {shortest} to {longest} steps; say how many to write with length="
+            )
+        steps = longest if length is None else checks.integer("length", length, 0)
+        checks.room_for(len(inputs.lengths) * steps * head.size, np.dtype(float))
+        written = self._write_values(inputs, np.full(len(inputs.lengths), steps))
+        if isinstance(X, np.ndarray) and X.ndim > 1:
+            return head.restore(written.values).reshape(len(X), steps, *head.scaler.shape)
+        return head.restore(written.values, written.lengths)
+
+    def sample(
+        self,
+        X: Any,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        random_state: Any = None,
+        max_length: int | None = None,
+    ) -> Any:
+        """A random sequence for each sample, in the form that y had.
+
+        Args:
+            X: As in `fit`.
+            temperature: Divides the logits. 0 is greedy, and above 1 is wilder.
+            top_k: Draw each token from only this many of the likeliest.
+            top_p: And of those, from the fewest that hold this share of the probability.
+            random_state: Seeds the draws.
+            max_length: As in `predict`.
+
+        Example:
+            >>> pyrnn.Seq2Seq(random_state=0).fit(["ab", "cd"], ["ba", "dc"]).sample(["cd"], top_k=1)
+            ['dc']
+        """
+        if not isinstance(self._fitted.head, Words):
+            raise ValueError("a regression has no probabilities to sample from; call predict")
+        sampler = decoding.Sampler.checked(temperature, top_k, top_p, random_state)
+        return self._write_tokens(self._encoded(X), partial(decoding.write_tokens, choose=sampler), max_length)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the greedy outputs that match y exactly, or R² for a regression.
+
+        Example:
+            >>> X, y = ["ab", "cd"], ["ba", "dc"]
+            >>> pyrnn.Seq2Seq(random_state=0).fit(X, y).score(X, y)
+            1.0
+        """
+        inputs, examples = self._scored(X, y, sample_weight)
+        head, targets = self._fitted.head, examples.targets
+        if isinstance(targets, Values):
+            head.column(targets, self._fitted.dtype)
+            return scores.r_squared(head.restore(self._write_values(inputs, targets.lengths).values), examples)
+        written = self._write(inputs, GREEDY, targets.lengths + 1)  # one more shows that an output is too long
+        true = head.vocabulary.ids_of(targets.types)[targets.ids]
+        pairs = zip(
+            *(np.split(ids, np.cumsum(n)[:-1]) for ids, n in (written[:2], (true, targets.lengths))), strict=True
+        )
+        return scores.accuracy(np.array([np.array_equal(*pair) for pair in pairs]), scores.step_weights(examples, 1))
+
+    def _write(self, inputs: Encoded, how: Search, limits: Array, beams: int = 1) -> Written:
+        predictor = self._fitted
+        rows_at_once = max(1, min(MOST_ROWS, OUTPUTS_AT_ONCE // predictor.head.size) // beams)
+        with untaped():
+            batches = spans(inputs.lengths, predictor.steps_at_once(), rows_at_once)
+            return Written.joined([how(*self._begin(inputs, rows), limits[rows]) for rows in batches])
+
+    def _begin(self, inputs: Encoded, rows: Array) -> tuple[Step, State]:
+        predictor = self._fitted
+        advance, first = predictor.network.begin(inputs.tensors(Batch(rows)))
+
+        def step(previous: Array, state: State, owners: Array) -> tuple[Array, State]:
+            features, state = advance(previous, state, owners)
+            return predictor.read_out(features), state
+
+        return step, first
+
+    def _write_values(self, inputs: Encoded, lengths: Array) -> Written:
+        return self._write(inputs, partial(decoding.write_values, width=self._fitted.head.size), lengths)
+
+    def _write_tokens(self, inputs: Encoded, how: Search, max_length: int | None, beams: int = 1) -> Any:
+        head = self._fitted.head
+        _, longest, ratio = head.extent
+        if max_length is None:
+            limits = np.maximum(longest, 2 * ratio * inputs.lengths).astype(np.int64) + 10
+        else:
+            limits = np.full(len(inputs.lengths), checks.integer("max_length", max_length, 0))
+        written = self._write(inputs, how, limits, beams)
+        if written.cut_short:
+            message = f"{written.cut_short} of {len(limits)} outputs reached max_length; raise it, or train longer"
+            warnings.warn(message, stacklevel=3)
+        return head.restore(written.values, written.lengths)
+
+    def _read_pairs(self, X: Any, y: Any, options: Options, predictor: Predictor | None) -> Examples:
+        if options.task == "multilabel":
+            raise ValueError(
+                f"{type(self).__name__} writes one token a step; task must be 'classification' or 'regression'"
+            )
+        inputs, head = self._read_inputs(X, options, predictor), predictor and predictor.head
+        if options.task == "regression":
+            return Examples(inputs, read_values("y", y, head.columns if isinstance(head, Numbers) else None))
+        tokenizer = head.tokenizer if isinstance(head, Words) else options.target_tokenizer
+        texts = ambiguity.column_of_texts("y", y) if tokenizer else None
+        y = texts if texts and (predictor or ambiguity.has_several_words(texts)) else y
+        known = head.vocabulary.tokens if isinstance(head, Words) else []
+        targets = read_tokens("y", y, tokenizer, written=True).complete("token").spelled_like(known)
+        is_padded = ambiguity.PADDING not in known and ambiguity.is_padded(targets.types)
+        return Examples(inputs, ambiguity.without_padding(targets) if is_padded else targets)
+
+    def _learn_head(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> Head:
+        if classes is not None:
+            raise ValueError(f"{type(self).__name__} has no classes; its vocabulary comes from the first y")
+        targets, lengths = examples.targets, examples.targets.lengths
+        own = lengths.min(), lengths.max(), lengths.sum(), examples.inputs.lengths.sum()
+        shortest, longest, written, read = zip(*shards.gather("the targets' lengths", own), strict=True)
+        extent = [int(min(shortest)), int(max(longest)), float(sum(written) / sum(read))]
+        if isinstance(targets, Tokens):
+            vocabulary = Vocabulary.learn(targets.types, targets.counts(), options.max_vocabulary, shards)
+            return Words(
+                vocabulary, shards.same("how to split y (set `target_tokenizer`)", targets.tokenizer), extent=extent
+            )
+        return Numbers(Scaler.learn(targets, shards, targets=True), options.error, extent=extent)

@@ -1,1 +1,0 @@
-"""The parts of a model's network, each with its forward beside its backward, and the ways they are wired."""

@@ -1,0 +1,198 @@
+"""The three cells. Their equations, parameter names and gate order are PyTorch's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyrnn import checks
+from pyrnn.native import core
+from pyrnn.nn.recurrent.layer import Layer
+
+ACTIVATIONS = tuple(core.Activation.__members__)
+
+
+class RNN(Layer):
+    """The Elman network: h' = activation(U x + W h + b).
+
+    Args:
+        input_size: I, the features of a step.
+        hidden_size: H, the units of each layer and direction.
+        num_layers: L, the layers in the stack.
+        bidirectional: Whether each layer also reads from the end, which doubles the output's features.
+        bias: Whether the gates have biases.
+        dropout: The share of the outputs between layers that training drops.
+        recurrent_dropout: The same for the state that enters the recurrent product, with one mask for all steps.
+        precision: "float32", "float64", "bfloat16", or for inference "int8".
+        random_state: Seeds the first weights, and dropout on arrays.
+        reverse: Whether it reads from the end alone. The outputs stay in the input's order.
+        activation: "tanh", "relu", "sigmoid" or "identity".
+
+    Example:
+        >>> y, state = pyrnn.RNN(3, 8, bidirectional=True)([np.ones((5, 3)), np.ones((2, 3))])
+        >>> [steps.shape for steps in y]
+        [(5, 16), (2, 16)]
+    """
+
+    cell = "rnn"
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        bias: bool = True,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        precision: str = "float32",
+        random_state: Any = None,
+        *,
+        reverse: bool = False,
+        activation: str = "tanh",
+    ) -> None:
+        self.activation = checks.choice("activation", activation, ACTIVATIONS)
+        super().__init__(
+            input_size,
+            hidden_size,
+            num_layers,
+            bidirectional,
+            bias,
+            dropout,
+            recurrent_dropout,
+            precision,
+            random_state,
+            reverse,
+        )
+
+    def _cell_options(self) -> dict[str, Any]:
+        return {"activation": core.Activation[self.activation]}
+
+
+class GRU(Layer):
+    """The gated recurrent unit::
+
+        r, z = sigmoid(U x + W h + b)
+        n = tanh(U x + b_ih + r * (W h + b_hh))
+        h' = (1 - z) * n + z * h
+
+    Args:
+        input_size: I, the features of a step.
+        hidden_size: H, the units of each layer and direction.
+        num_layers: L, the layers in the stack.
+        bidirectional: Whether each layer also reads from the end, which doubles the output's features.
+        bias: Whether the gates have biases.
+        dropout: The share of the outputs between layers that training drops.
+        recurrent_dropout: The same for the state that enters the recurrent product, with one mask for all steps.
+        precision: "float32", "float64", "bfloat16", or for inference "int8".
+        random_state: Seeds the first weights, and dropout on arrays.
+        reverse: Whether it reads from the end alone. The outputs stay in the input's order.
+        reset_after: False gives the first published form, n = tanh(U x + b_ih + W (r * h) + b_hh).
+
+    Example:
+        >>> y, state = pyrnn.GRU(3, 8, bidirectional=True)([np.ones((5, 3)), np.ones((2, 3))])
+        >>> [steps.shape for steps in y]
+        [(5, 16), (2, 16)]
+    """
+
+    cell = "gru"
+    gate_names = ("reset", "update", "candidate")
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        bias: bool = True,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        precision: str = "float32",
+        random_state: Any = None,
+        *,
+        reverse: bool = False,
+        reset_after: bool = True,
+    ) -> None:
+        self.reset_after = checks.flag("reset_after", reset_after)
+        super().__init__(
+            input_size,
+            hidden_size,
+            num_layers,
+            bidirectional,
+            bias,
+            dropout,
+            recurrent_dropout,
+            precision,
+            random_state,
+            reverse,
+        )
+
+    def _cell_options(self) -> dict[str, Any]:
+        return {"reset_after": self.reset_after}
+
+
+class LSTM(Layer):
+    """Long short-term memory. Its state is a pair `(h, c)`::
+
+        i, f, o = sigmoid(U x + W h + b),  g = tanh(U x + W h + b)
+        c' = f * c + i * g
+        h' = o * tanh(c')
+
+    Args:
+        input_size: I, the features of a step.
+        hidden_size: H, the units of each layer and direction.
+        num_layers: L, the layers in the stack.
+        bidirectional: Whether each layer also reads from the end, which doubles the output's features.
+        bias: Whether the gates have biases.
+        dropout: The share of the outputs between layers that training drops.
+        recurrent_dropout: The same for the state that enters the recurrent product, with one mask for all steps.
+        precision: "float32", "float64", "bfloat16", or for inference "int8".
+        random_state: Seeds the first weights, and dropout on arrays.
+        reverse: Whether it reads from the end alone. The outputs stay in the input's order.
+        proj_size: If above 0, h' is then multiplied by `weight_hr`, down to this size.
+        peephole: Whether i and f also see c, and o sees c', through one weight a unit (`weight_peephole`: i, f, o).
+
+    Example:
+        >>> y, state = pyrnn.LSTM(3, 8, bidirectional=True)([np.ones((5, 3)), np.ones((2, 3))])
+        >>> [steps.shape for steps in y]
+        [(5, 16), (2, 16)]
+    """
+
+    cell = "lstm"
+    gate_names = ("input", "forget", "candidate", "output")
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        bias: bool = True,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        precision: str = "float32",
+        random_state: Any = None,
+        *,
+        reverse: bool = False,
+        proj_size: int = 0,
+        peephole: bool = False,
+    ) -> None:
+        self.proj_size = checks.integer("proj_size", proj_size, 0)
+        self.peephole = checks.flag("peephole", peephole)
+        super().__init__(
+            input_size,
+            hidden_size,
+            num_layers,
+            bidirectional,
+            bias,
+            dropout,
+            recurrent_dropout,
+            precision,
+            random_state,
+            reverse,
+        )
+
+    def _cell_options(self) -> dict[str, Any]:
+        return {"projection": self.proj_size, "peephole": self.peephole}
+
+
+CELLS: dict[str, Any] = {kind.cell: kind for kind in (LSTM, GRU, RNN)}

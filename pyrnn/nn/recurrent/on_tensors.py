@@ -1,0 +1,144 @@
+"""A pass of recurrent layers as one operation on the tape.
+
+The core holds a state as (layers * directions, samples, size). A tensor holds a row for each sample, with those side by
+side, so that a dense layer can read or make one.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.native import Array, core
+from pyrnn.nn import carry
+from pyrnn.nn.embedding import Lookup
+from pyrnn.nn.errors import LookAheadError, NetworkError
+from pyrnn.nn.recurrent.forms import END_TO_END
+from pyrnn.nn.tape import recording
+from pyrnn.nn.tensors import Tensor, features, numbers, repeat, steps_of
+from pyrnn.nn.trace import operation
+
+NO_DROPOUT = core.Dropout(0, 0, 0)  # which still asks the core for a tape
+ZEROS = Tensor(np.zeros((0, 0)))  # stands among a node's inputs for a state that was not given
+
+
+class NeedsSingleSteps(LookAheadError):
+    """A stream was given a block, but its network reads a state that the core gives only for the block's end."""
+
+
+class _StateInBlock(Tensor):
+    def __init__(self, lengths: Array, size: int, dtype: np.dtype[Any]) -> None:
+        self.lengths, self.shape, self.shared, self._dtype = lengths, (size,), False, dtype
+
+    @property
+    def values(self) -> Array:  # type: ignore[override]
+        raise NeedsSingleSteps.of("a layer's last state", "use its outputs")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+
+class Recurrence:
+    """The backward of one pass. `gradient_flow` finds it on the tape, and asks for the gradient at every step."""
+
+    def __init__(self, layer: Any, tape: core.Tape, lengths: Array, sources: tuple[Tensor, ...]) -> None:
+        self.layer, self.tape, self.lengths, self.sources = layer, tape, lengths, sources
+
+    def __call__(self, dy: Array | None, dh: Array | None, dc: Array | None) -> tuple[Any, ...]:
+        x, h, c = self.sources
+        passes, wants_state = self.layer.num_layers * self.layer.directions, h.tracked or c.tracked
+        d_weights, dx, dh, dc = self.tape.backward(
+            dy, by_pass(dh, passes), by_pass(dc, passes), END_TO_END, dx=x.tracked, dstate=wants_state
+        )
+        return dx, by_sample(dh), by_sample(dc), *d_weights
+
+
+def by_pass(rows: Array | None, passes: int) -> Any:
+    if rows is None:
+        return None
+    return np.ascontiguousarray(rows.reshape(len(rows), passes, rows.shape[1] // passes).swapaxes(0, 1))
+
+
+def by_sample(state: Array | None) -> Any:
+    if state is None:
+        return None
+    return state[0] if len(state) == 1 else np.concatenate(state, axis=1)
+
+
+@operation
+def recur(layer: Any, x: Tensor, state: Any, outputs: bool) -> tuple[Any, Any]:
+    name, passes = type(layer).__name__, layer.num_layers * layer.directions
+    x = features(x, name, layer.input_size, layer.dtype)
+    lengths = steps_of(x, name)
+    if len(x.shape) > 1:
+        raise NetworkError(
+            f"{name} takes steps of shape ({layer.input_size},), got {x.describe()}; use nn.flatten first"
+        )
+    source, places = (x.table, x.places) if type(x) is Lookup else (x, None)
+    h, c = (ZEROS, ZEROS) if state is None else _first_state(layer, state, len(lengths))
+    if (carried := carry.active.get()) is not None:
+        if layer.bidirectional or layer.reverse:
+            raise LookAheadError.of("a layer that is bidirectional or reversed", "use bidirectional=False")
+        keys = carried.key(layer, "h"), carried.key(layer, "c")
+        h, c = _recalled(carried, keys[0], h), _recalled(carried, keys[1], c)
+
+    parameters, dropout = layer.parameters(), None
+    if tape := recording(*parameters, source, h, c):
+        checks.trainable(layer.precision)
+        drops = tape.drops and (layer.dropout or layer.recurrent_dropout)
+        dropout = core.Dropout(layer.dropout, layer.recurrent_dropout, tape.seed()) if drops else NO_DROPOUT
+    first_h = None if h is ZEROS else by_pass(h.values, passes)
+    first_c = None if c is ZEROS else by_pass(c.values, passes)
+    steps, last_h, last_c, native = layer.pack(tape is not None).run(
+        source.values, lengths, first_h, first_c, END_TO_END, ids=places, outputs=outputs, dropout=dropout
+    )
+    y = Tensor(steps, lengths) if outputs else None
+    last = [Tensor(by_sample(last_h))] if last_c is None else [Tensor(by_sample(last_h)), Tensor(by_sample(last_c))]
+    if tape:
+        results = y if outputs else Tensor(last_h), last[0], Tensor(last_h) if last_c is None else last[1]
+        tape.record(Recurrence(layer, native, lengths, (source, h, c)), (source, h, c, *parameters), *results)
+    if carried is not None:
+        for key, part in zip(keys, last, strict=False):
+            carried.keep(key, part.values)
+        last = _states_so_far(last, y if passes == 1 else None, lengths)
+    return y, last[0] if last_c is None else tuple(last)
+
+
+def _first_state(layer: Any, state: Any, samples: int) -> tuple[Tensor, Tensor]:
+    name, passes = type(layer).__name__, layer.num_layers * layer.directions
+    is_pair = isinstance(state, (tuple, list))
+    if is_pair != (layer.cell == "lstm") or (is_pair and len(state) != 2):
+        wanted = "a pair (h, c) of tensors" if layer.cell == "lstm" else "one tensor"
+        raise NetworkError(f"the state of {name} is {wanted}, got {type(state).__name__}")
+    parts = []
+    for part, size in zip(
+        state if is_pair else [state], (layer.proj_size or layer.hidden_size, layer.hidden_size), strict=False
+    ):
+        part = numbers(part, f"the state of {name}", layer.dtype)
+        part = repeat(part, Tensor(np.empty((samples, 0)))) if part.shared else part
+        if type(part.lengths) is carry.Prefixes:
+            raise LookAheadError.of("a first state that comes from a whole sequence", "leave it out")
+        if part.lengths is not None or len(part) != samples or part.width != passes * size:
+            raise NetworkError(
+                f"the state of {name} must be {samples} rows, shape ({passes * size},), which is layers * directions * "
+                f"size; got {part.describe()}; make it with nn.pool and nn.Dense"
+            )
+        parts.append(part)
+    return parts[0], parts[1] if is_pair else ZEROS
+
+
+def _recalled(carried: carry.Carry, key: str, given: Tensor) -> Tensor:
+    kept = carried.recall(key, None if given is ZEROS else given.values)
+    return given if kept is None else Tensor(kept)
+
+
+def _states_so_far(last: list[Tensor], h_by_step: Tensor | None, lengths: Array) -> list[Tensor]:
+    """A sequence that comes in pieces has no last state yet, so each step has its own."""
+    prefixes = lengths.view(carry.Prefixes)
+    if len(last[0]) == lengths.sum() and lengths.all():
+        return [Tensor(part.values, prefixes) for part in last]
+    states: list[Tensor] = [_StateInBlock(prefixes, part.width, part.dtype) for part in last]
+    return states if h_by_step is None else [Tensor(h_by_step.values, prefixes), *states[1:]]

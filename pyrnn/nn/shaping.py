@@ -1,0 +1,71 @@
+"""Joins and reshapes rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from pyrnn.native import Array, kernels_for
+from pyrnn.nn.errors import NetworkError
+from pyrnn.nn.tape import recording
+from pyrnn.nn.tensors import Tensor, common_type, fullest, numbers, repeat
+from pyrnn.nn.trace import operation
+
+
+@operation
+def concat(parts: Sequence[Tensor]) -> Tensor:
+    """Joins tensors along their last axis. A row for each sample repeats over that sample's steps.
+
+    Args:
+        parts: Tensors of the same samples. Sequences among them must have the same lengths.
+
+    Example:
+        >>> nn.concat([nn.sequences([np.ones((3, 2)), np.ones((1, 2))]), nn.tensor(np.ones((2, 5)))])
+        Tensor(2 sequences of 1 to 3 steps, shape (7,))
+    """
+    if isinstance(parts, Tensor) or not len(parts):
+        raise NetworkError(f"concat takes a list of tensors, got {parts!r}")
+    parts = [numbers(part, "concat") for part in parts]
+    full, dtype = fullest(parts, "concat"), common_type(parts)
+    if odd := [part for part in parts if part.shape[:-1] != full.shape[:-1]]:
+        raise NetworkError(
+            f"concat takes shapes that differ only in the last axis, got {full.describe()} and {odd[0].describe()}; "
+            "use nn.flatten first"
+        )
+    parts = [numbers(part, "concat", dtype) for part in parts]
+    parts = [
+        p if (p.shared, p.lengths is None) == (full.shared, full.lengths is None) else repeat(p, full) for p in parts
+    ]
+    sizes, count = [part.shape[-1] if part.shape else 1 for part in parts], len(parts[0].values)
+    lines, shape = count * math.prod(full.shape[:-1]), (*full.shape[:-1], sum(sizes))
+    joined = kernels_for(dtype).concatenate(
+        tuple(p.values.reshape(lines, n) for p, n in zip(parts, sizes, strict=True))
+    )
+    y = full.like(joined.reshape(count, math.prod(shape)), shape)
+
+    def backward(dy: Array) -> list[Array]:
+        pieces = (dy.reshape(joined.shape)[:, start:stop] for start, stop in pairwise([0, *accumulate(sizes)]))
+        return [piece.reshape(count, part.width) for piece, part in zip(pieces, parts, strict=True)]
+
+    if tape := recording(*parts):
+        tape.record(backward, parts, y)
+    return y
+
+
+def flatten(x: Tensor) -> Tensor:
+    """Makes each row a vector. The samples and their steps stay as they are.
+
+    Example:
+        >>> nn.flatten(nn.tensor(np.zeros((4, 28, 28))))
+        Tensor(4 rows, shape (784,))
+    """
+    return reshape(x, (numbers(x, "flatten").width,))
+
+
+@operation
+def reshape(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    y = x.like(x.values, shape)
+    if tape := recording(x):
+        tape.record(lambda dy: (dy,), (x,), y)
+    return y

@@ -1,0 +1,122 @@
+"""Reverse-mode differentiation. Each operation records one node for a whole batch, never one for a step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.native import Array
+from pyrnn.nn.errors import NetworkError
+from pyrnn.nn.gradients import Gradient, added, finished
+
+Backward = Callable[..., Sequence[Any]]  # from the gradient of each output to that of each input; None is zero
+active: ContextVar[Tape | None] = ContextVar("tape", default=None)  # each thread has its own
+
+
+class Tape:
+    """Records what is computed within `with`, so that gradients can be taken. Dropout acts only there.
+
+    Args:
+        random_state: Seeds dropout: an integer, or a NumPy generator to draw from.
+        dropout: False switches dropout off.
+
+    Example:
+        >>> dense = nn.Dense(2, 1)
+        >>> with nn.Tape() as tape:
+        ...     loss = nn.sum(dense(nn.tensor([[1.0, 2.0], [3.0, 4.0]])))
+        >>> tape.gradients(loss, dense)["weight"]
+        array([[4., 6.]], dtype=float32)
+    """
+
+    def __init__(self, random_state: Any = None, *, dropout: bool = True) -> None:
+        self.drops = dropout
+        self.nodes: list[tuple[Backward, Sequence[Any], Sequence[Any]]] = []
+        self._random = random_state
+        self._unclaimed: tuple[Any, dict[Any, Any]] = (None, {})  # a loss, and gradients that nobody has asked for yet
+
+    def __enter__(self) -> Tape:
+        self._token = active.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        active.reset(self._token)
+
+    def gradients(self, loss: Any, module: Any) -> Any:
+        """The gradients of a loss. The tape can be asked again, for another module or another loss.
+
+        Args:
+            loss: A tensor of one number that was computed on this tape.
+            module: A module; or a tensor that was made with `requires_grad=True`.
+
+        Returns:
+            For a module, a gradient for each weight that is not frozen, under the names of `state_dict`. That of an
+            embedding holds only the rows that were used; `np.asarray` makes it dense. For a tensor, an array or a
+            list of arrays in the form of its `numpy()`.
+        """
+        if not getattr(loss, "is_number", False):
+            raise NetworkError(f"the loss must be a tensor of one number, got {loss!r:.80}; reduce it with nn.mean")
+        is_module = hasattr(module, "named_parameters")
+        if not (is_module or hasattr(module, "tracked")):
+            raise TypeError(f"gradients are taken for a module or a tensor, got {type(module).__name__}")
+        named = {name: p for name, p in module.named_parameters().items() if p.tracked} if is_module else {"": module}
+        if not is_module and not module.tracked:
+            raise NetworkError("this tensor has no gradient; make it with requires_grad=True")
+        if named and not any(loss is output for _, _, outputs in reversed(self.nodes) for output in outputs):
+            raise NetworkError("the loss was not computed from any weight inside this tape's `with`; move it in there")
+
+        wanted, (known_loss, found) = set(named.values()), self._unclaimed
+        if known_loss is not loss or not wanted <= found.keys():
+            found = self.backward({loss: np.ones((1, 1), loss.dtype)}, keep=wanted)
+        self._unclaimed = loss, {source: d for source, d in found.items() if source not in wanted}
+        if is_module or hasattr(module, "data"):
+            gradients = {name: finished(found.get(parameter), parameter) for name, parameter in named.items()}
+            return gradients if is_module else gradients[""]
+        return module.like(found[module] if module in found else np.zeros_like(module.values)).numpy()
+
+    def seed(self) -> int:
+        """For one dropout mask."""
+        if not isinstance(self._random, np.random.Generator):  # made late, since that takes as long as a small batch
+            self._random = checks.generator(self._random)
+        return int(self._random.bit_generator.random_raw())
+
+    def record(self, backward: Backward, inputs: Sequence[Any], *outputs: Any) -> None:
+        """`backward` must not change the gradients that it is given, nor anything that a second call would need."""
+        for output in outputs:
+            output.tracked = True
+        self.nodes.append((backward, inputs, outputs))
+
+    def backward(self, gradients: dict[Any, Array], keep: Any = ()) -> dict[Any, Gradient]:
+        """From the gradients of some outputs to those of the weights, and of the tensors to `keep`."""
+        found: dict[Any, Any] = gradients
+        for backward, inputs, outputs in reversed(self.nodes):
+            if found.keys().isdisjoint(outputs):
+                continue
+            given = [found.get(output) if output in keep else found.pop(output, None) for output in outputs]
+            for source, gradient in zip(inputs, backward(*given), strict=True):
+                if gradient is not None and source.tracked:
+                    found[source] = added(found[source], gradient) if source in found else gradient
+        return found
+
+
+class untaped:
+    """Within `with`, nothing is recorded or dropped, even inside a tape's."""
+
+    def __enter__(self) -> None:
+        self._token = active.set(None)
+
+    def __exit__(self, *error: object) -> None:
+        active.reset(self._token)
+
+
+def recording(*inputs: Any) -> Tape | None:
+    """The tape, if there is one and a gradient must reach any of these tensors."""
+    tape = active.get()
+    if tape is not None:
+        for tensor in inputs:
+            if tensor.tracked:
+                return tape
+    return None

@@ -1,0 +1,245 @@
+"""A model's options, checked and typed. `pyrnn.models.documentation` says what each means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+
+from pyrnn import checks
+from pyrnn.native import FLOAT_TYPES
+from pyrnn.nn import Module
+from pyrnn.nn.recurrent.cells import ACTIVATIONS, CELLS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those of all models. One that a model lacks has a value here that switches it off."""
+
+    names: tuple[str, ...]  # of those that the model has
+    cell: str
+    activation: str
+    hidden_size: int
+    num_layers: int
+    precision: str
+    dropout: float
+    recurrent_dropout: float
+    epochs: int | Literal["auto"]
+    max_time: float | None
+    validation_fraction: float | None
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    weight_decay: float
+    clip_norm: float | None
+    batch_size: int
+    random_state: int | None
+    verbose: int
+    network: Callable[..., Module] | None = None
+    bidirectional: bool | Literal["auto"] = False
+    embedding_size: int = 1
+    pooling: str = "last"
+    attention: bool = False
+    bptt: int | Literal["auto"] | None = None
+    inputs: str | dict[str, str] = "auto"
+    missing: str = "error"
+    tokenizer: str = "auto"
+    target_tokenizer: str = "auto"
+    max_vocabulary: int | None = None
+    subwords: bool = False
+    task: str | None = None
+    loss: str | Callable[..., Any] | None = None
+    class_weight: str | dict[Any, float] | None = None
+    length_penalty: float = 0.0
+    horizon: int = 1
+    window: int | Literal["auto"] = "auto"
+    quantiles: list[float] | None = None
+
+    @property
+    def truncation(self) -> int | None:
+        """How many steps of a batch to train on at a time, if not all."""
+        return self.bptt if isinstance(self.bptt, int) else None
+
+    @property
+    def error(self) -> str:
+        """The built-in loss for numbers, which still serves beside a function."""
+        return self.loss if isinstance(self.loss, str) else "mse"
+
+    def replaced(self, **changes: Any) -> Options:
+        return replace(self, **changes)
+
+    def by_name(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.names}
+
+    def describe(self) -> dict[str, Any]:
+        """For JSON, whose keys are text, so a dict goes as pairs. Of code, only its name goes."""
+        described = self.by_name()
+        for name, value in described.items():
+            if callable(value):
+                described[name] = {"code": getattr(value, "__name__", type(value).__name__)}
+            elif isinstance(value, dict):
+                described[name] = list(value.items())
+        return described
+
+    @classmethod
+    def from_description(cls, described: dict[str, Any], code: Mapping[str, Any]) -> Options:
+        """`code` has the functions and classes that the description only names."""
+        given = dict(described)
+        for name, value in described.items():
+            if isinstance(value, dict):
+                given[name] = code.get(name) or AbsentCode(name, str(value["code"]))
+            elif isinstance(value, list) and name in ("class_weight", "inputs"):
+                given[name] = dict(value)
+        return checked_options(given)
+
+
+class AbsentCodeError(ValueError):
+    """A loaded model needs code that `load` was not given."""
+
+
+class AbsentCode:
+    """Stands in for a function or class that a saved model was fitted with."""
+
+    def __init__(self, option: str, name: str) -> None:
+        self.option, self.__name__ = option, name
+
+    def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise AbsentCodeError(
+            f"the model was fitted with {self.option}={self.__name__}, and a file never holds code; open it with "
+            f"pyrnn.load(path, {self.option}={self.__name__})"
+        )
+
+
+Check = Callable[[str, Any], Any]
+
+
+def _one_of(*choices: str) -> Check:
+    return partial(checks.choice, choices=choices)
+
+
+def _within(interval: str) -> Check:
+    return partial(checks.number, interval=interval)
+
+
+def _or(special: str | None, check: Check) -> Check:
+    def either(name: str, value: Any) -> Any:
+        try:
+            return special if isinstance(value, (str, type(None))) and value == special else check(name, value)
+        except TypeError as error:
+            raise (ValueError if isinstance(value, str) else TypeError)(
+                f"{error}; {special!r} is also allowed"
+            ) from None
+
+    return either
+
+
+def _class_weight(name: str, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            k.item() if isinstance(k, np.generic) else k: checks.number("a class's weight", w) for k, w in value.items()
+        }
+    return checks.choice(f"{name}, if not a dict or None,", value, ["balanced"])
+
+
+def _seed(name: str, value: Any) -> Any:
+    """A generator's state is not an option that can be saved."""
+    return (
+        None
+        if isinstance(value, (np.random.RandomState, np.random.Generator))
+        else checks.integer(name, value, 0, 2**128)
+    )
+
+
+def _verbose(name: str, value: Any) -> int:
+    return checks.flag(name, value) if isinstance(value, (bool, np.bool_)) else checks.integer(name, value, 0)
+
+
+def _quantiles(name: str, value: Any) -> list[float]:
+    quantiles = [checks.number("a quantile", q, "(0, 1)") for q in checks.real_array(name, value).ravel().tolist()]
+    if not quantiles or len(set(quantiles)) < len(quantiles):
+        raise ValueError(f"{name} must be distinct numbers between 0 and 1, or None; got {value!r}")
+    return quantiles
+
+
+def _network(name: str, value: Any) -> Any:
+    if isinstance(value, Module) or not callable(value):
+        raise TypeError(
+            f"{name} must be a subclass of nn.Module, or a function that builds one from the inputs' sizes; got "
+            f"{'a module that is already built' if isinstance(value, Module) else repr(value)}"
+        )
+    return value
+
+
+def _loss(name: str, value: Any) -> Any:
+    return value if callable(value) else checks.choice(f"{name}, if not a function,", value, ("mse", "mae"))
+
+
+def _inputs(name: str, value: Any) -> Any:
+    kinds = "auto", "tokens", "values", "vector", "category"
+    if isinstance(value, Mapping):
+        return {str(key): checks.choice(f"{name}[{key!r}]", kind, kinds) for key, kind in value.items()}
+    return checks.choice(f"{name}, if not a dict,", value, kinds)
+
+
+_TOKENIZER = _one_of("auto", "words", "chars")
+CHECKS: dict[str, Check] = {
+    "cell": _one_of(*CELLS),
+    "activation": _one_of(*ACTIVATIONS),
+    "hidden_size": partial(checks.integer, high=2**16),
+    "num_layers": partial(checks.integer, high=1024),
+    "bidirectional": _or("auto", checks.flag),
+    "embedding_size": partial(checks.integer, high=2**16),
+    "precision": _one_of(*FLOAT_TYPES),
+    "pooling": _one_of("last", "mean", "max"),
+    "attention": checks.flag,
+    "task": _one_of("classification", "multilabel", "regression"),
+    "loss": _or(None, _loss),
+    "network": _or(None, _network),
+    "missing": _one_of("error", "indicate"),
+    "inputs": _inputs,
+    "tokenizer": _TOKENIZER,
+    "target_tokenizer": _TOKENIZER,
+    "max_vocabulary": _or(None, checks.integer),
+    "subwords": checks.flag,
+    "dropout": _within("[0, 1)"),
+    "recurrent_dropout": _within("[0, 1)"),
+    "epochs": _or("auto", checks.integer),
+    "max_time": _or(None, _within("(0, inf)")),
+    "validation_fraction": _or(None, _within("[0, 1)")),
+    "optimizer": _one_of("adam", "sgd", "rmsprop"),
+    "learning_rate": checks.number,
+    "schedule": _one_of("linear", "constant"),
+    "weight_decay": checks.number,
+    "clip_norm": _or(None, _within("(0, inf)")),
+    "batch_size": checks.integer,
+    "bptt": _or(None, _or("auto", checks.integer)),
+    "length_penalty": checks.number,
+    "class_weight": _or(None, _class_weight),
+    "random_state": _or(None, _seed),
+    "verbose": _verbose,
+    "horizon": checks.integer,
+    "window": _or("auto", checks.integer),
+    "quantiles": _or(None, _quantiles),
+}
+
+# These steer a run, and may differ from one partial_fit to the next. The others shape the network.
+RUN_OPTIONS = {
+    "epochs", "max_time", "validation_fraction", "optimizer", "learning_rate", "schedule", "weight_decay", "clip_norm",
+    "batch_size", "random_state", "verbose", "length_penalty",
+}  # fmt: skip
+
+
+def checked_options(given: Mapping[str, Any]) -> Options:
+    o = Options(names=tuple(given), **{name: CHECKS[name](name, value) for name, value in given.items()})
+    if o.activation != "tanh" and o.cell != "rnn":
+        raise ValueError(f"activation={o.activation!r} applies only to cell='rnn', but cell is {o.cell!r}")
+    if o.bidirectional is True and o.truncation:
+        raise ValueError("a model cannot be bidirectional under bptt, which cuts the sequences that it would read back")
+    if o.class_weight is not None and o.task != "classification":
+        raise ValueError(f"class_weight applies only to task='classification', but task is {o.task!r}")
+    if o.loss == "mae" and o.task in ("classification", "multilabel"):
+        raise ValueError(f"loss={o.loss!r} applies only to task='regression', but task is {o.task!r}")
+    return o

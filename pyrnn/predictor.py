@@ -1,0 +1,179 @@
+"""A fitted model's working parts: codecs for its inputs, a network, and a dense layer into its head."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any, Literal
+
+import numpy as np
+
+from pyrnn import nn
+from pyrnn.data.batches import WHOLE, Batch, Dataset, spans, windows
+from pyrnn.data.scaling import Scaler
+from pyrnn.data.shards import Shards
+from pyrnn.heads import Head, Loss, Targets, custom_loss
+from pyrnn.inputs import Encoded, Inputs
+from pyrnn.native import FLOAT_TYPES, Array
+from pyrnn.nn.carry import Carry
+from pyrnn.nn.gradients import Gradient, finished
+from pyrnn.nn.losses import row_chunks
+from pyrnn.nn.parameter import PackCache
+from pyrnn.nn.tape import untaped
+from pyrnn.options import Options
+
+STEPS_AT_ONCE = (
+    1 << 13
+)  # in a batch that is not trained on: enough to hide Python's share, and few enough for the cache
+NUMBERS_AT_ONCE = 1 << 19  # of such a batch's input, so that wide steps, such as images, stay in cache once scaled
+NARROWED_FROM = 128  # outputs; a smaller dense layer would gain no time for the accuracy that it lost
+Tensors = dict[str, nn.Tensor]
+
+
+class Network(nn.Module):
+    """What a model runs between its inputs and its head. `forward` takes the tensors by name, and gives features."""
+
+    output_size: int
+    per_step = False  # it gives features for each step, and not once for each sample
+    looks_ahead = True  # so it cannot be fed a piece at a time
+    word_dropout = 0.0  # the share of the tokens that training shows as unknown
+    head_dropout = 0.0
+    narrows_head = True  # the head's product may take a narrow precision
+    # Where `gradient_flow` takes the gradient at a layer's last states from: the head, as if it read them itself; the
+    # rest of the network; or that, and also what reaches the layer's outputs.
+    flow_from: Literal["head", "states", "outputs"] = "outputs"
+    flow_layer: Callable[[], Any] | None = None  # gives the layer that it follows; by default the last to run
+
+    def taught(self, inputs: Tensors, targets: Targets) -> nn.Tensor:
+        """The features for each target. A decoder needs the targets for that."""
+        return self.forward(inputs)
+
+    def steps_at_once(self, usual: int) -> int:
+        return usual
+
+
+class Predictor(nn.Module):
+    """Its weights are the network's, under their own names, and then "head.weight" and "head.bias"."""
+
+    def __init__(self, options: Options, inputs: Inputs, network: Network, head: Head) -> None:
+        self.options, self.inputs, self.network, self.head = options, inputs, network, head
+        self.dense = nn.Dense(network.output_size, head.size, precision=options.precision)
+        self._copies: PackCache[Any] = PackCache()
+        self.convert(options.precision)
+
+    def convert(self, precision: str) -> None:
+        super().convert(precision)
+        self.options, self.dtype = self.options.replaced(precision=precision), FLOAT_TYPES[precision]
+        for part in self.named_modules().values():
+            is_spared = part is self.dense and not self.network.narrows_head
+            if isinstance(part, nn.Dense) and (part.outputs < NARROWED_FROM or is_spared):
+                part.precision = self.dtype.name
+
+    def example(self) -> Tensors:
+        """A made-up batch, to see what the network does with one."""
+        return self.inputs.example(self.dtype)
+
+    def snapshot(self) -> Any:
+        """A copy with the weights as they are now, which all streams share until the weights change."""
+        versions = [parameter.version for parameter in self.named_parameters().values()]
+        shared = {id(part): part for part in (self.options, self.inputs, self.head)}
+        return self._copies.get(versions, False, lambda trainable: copy.deepcopy(self, shared))
+
+    def loss(self, data: Dataset, batch: Batch, rng: np.random.Generator | None = None) -> Loss:
+        values, lengths = data.targets.take(batch)
+        targets = Targets(values, lengths, data.step_weights(batch, lengths))
+        features = self.network.taught(data.inputs.tensors(batch, rng), targets)
+        return self.head_loss(nn.dropout(features, self.network.head_dropout), targets)
+
+    def head_loss(self, features: nn.Tensor, targets: Targets) -> Loss:
+        if callable(self.options.loss):
+            return custom_loss(self.options.loss, self.head, self.dense(features), targets)
+        return self.head.loss(self.dense, features, targets)
+
+    def loss_and_gradients(
+        self,
+        data: Dataset,
+        batch: Batch,
+        parameters: Sequence[nn.Parameter],
+        carry: Carry,
+        rng: np.random.Generator | None = None,
+    ) -> tuple[Loss, list[Gradient]]:
+        """The gradients are those of the mean loss. Dropout acts only with a generator."""
+        with nn.Tape(rng, dropout=rng is not None) as tape, _carried(carry, batch):
+            loss = self.loss(data, batch, rng)
+        found = tape.backward({loss.mean: np.ones((1, 1), self.dtype)})
+        return loss, [finished(found.get(parameter), parameter) for parameter in parameters]
+
+    def mean_loss(self, data: Dataset, shards: Shards) -> float:
+        sums, carry = np.zeros(2), Carry(self.network)
+        for batch in self.batches(data.inputs.lengths):
+            with untaped(), _carried(carry, batch):
+                sums += self.loss(data, batch)[1:]
+        total, count = shards.total("the loss", sums)
+        return float(total / max(count, 1))
+
+    def features(self, inputs: Encoded, rows: Array | None = None) -> Iterator[tuple[Batch, Array]]:
+        """What the head reads, a batch at a time and in order."""
+        carry = None
+        for batch in self.batches(inputs.lengths, rows):
+            carry = Carry(self.network) if carry is None and batch.stop != WHOLE else carry
+            with untaped(), _carried(carry, batch):
+                values = self.network.forward(inputs.tensors(batch)).values
+            yield batch, values
+
+    def apply(self, inputs: Encoded, finish: Callable[[Array], Array] | None) -> Array:
+        """`finish` of the head's outputs, or else the features, for all the data in order."""
+        results = (rows if finish is None else self.read_out(rows, finish) for _, rows in self.features(inputs))
+        return stacked(results, int(inputs.lengths.sum()) if self.network.per_step else len(inputs.lengths))
+
+    def read_out(self, features: Array, finish: Callable[[Array], Array] = np.asarray) -> Array:
+        """`finish` of the head's outputs."""
+        pack = self.dense.pack(trainable=False)
+
+        def finished_chunk(rows: slice) -> Array:
+            outputs = pack.forward(features[rows], False)
+            if not np.isfinite(outputs).all():
+                raise FloatingPointError("the network overflowed on this input; see gradient_flow, or use a gated cell")
+            return finish(outputs)
+
+        return stacked(map(finished_chunk, row_chunks(len(features), self.head.size)), len(features))
+
+    def batches(self, lengths: Array, rows: Array | None = None) -> Iterator[Batch]:
+        """Batches of a size that suits evaluation, in order."""
+        in_pieces = self.network.per_step and not self.network.looks_ahead
+        for span in spans(lengths if rows is None else lengths[rows], self.steps_at_once()):
+            picked = span if rows is None else rows[span]
+            # Results stay in order: only a span's last sequence, the one that fills it, can outlast a piece.
+            is_long = in_pieces and lengths[picked].max(initial=0) > STEPS_AT_ONCE
+            yield from windows(picked, lengths, STEPS_AT_ONCE if is_long else None)
+
+    def steps_at_once(self) -> int:
+        width = sum(codec.width for codec in self.inputs.codecs.values() if isinstance(codec, Scaler))
+        return self.network.steps_at_once(max(128, min(STEPS_AT_ONCE, NUMBERS_AT_ONCE // max(width, 1))))
+
+    def _parts(self) -> Iterator[tuple[str, nn.Module | nn.Parameter]]:
+        yield from self.network._parts()
+        yield "head", self.dense
+
+
+def _carried(carry: Carry | None, batch: Batch) -> Any:
+    """State goes on from one window of the same sequences to the next."""
+    if carry is None or batch.stop == WHOLE:
+        return nullcontext()
+    if not batch.start:
+        carry.kept = {}
+    return carry
+
+
+def stacked(pieces: Iterable[Array], rows: int) -> Array:
+    """The pieces as one array of so many rows, without holding them all beside it."""
+    whole, filled = None, 0
+    for piece in pieces:
+        if whole is None and len(piece) == rows:
+            return piece
+        whole = np.empty((rows, *piece.shape[1:]), piece.dtype) if whole is None else whole
+        whole[filled : filled + len(piece)] = piece
+        filled += len(piece)
+    assert whole is not None
+    return whole

@@ -1,0 +1,70 @@
+"""Writes an ONNX graph, a node at a time."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyrnn.config import __version__
+from pyrnn.optional import require
+from pyrnn.storage import PathLike, write_atomically
+
+OPSET, IR_VERSION = 17, 8  # old enough for most runtimes
+Shape = Sequence[int | str]
+
+
+class Graph:
+    """Values are known by name. Where a node takes one, an array or a list of integers is stored as a constant."""
+
+    def __init__(self) -> None:
+        self._onnx = require("onnx")
+        self._graph = self._onnx.GraphProto(name="pyrnn")
+
+    def input(self, name: str, dtype: Any, shape: Shape) -> str:
+        self._graph.input.append(self._declare(name, dtype, shape))
+        return name
+
+    def output(self, name: str, value: str, dtype: Any, shape: Shape) -> None:
+        self._graph.node.append(self._onnx.helper.make_node("Identity", [value], [name]))
+        self._graph.output.append(self._declare(name, dtype, shape))
+
+    def op(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        return self.node(operator, inputs, 1, **attributes)[0]
+
+    def node(self, operator: str, inputs: Sequence[Any], outputs: int, **attributes: Any) -> list[str]:
+        name = f"{operator}_{len(self._graph.node)}"
+        results = [f"{name}:{i}" for i in range(outputs)]
+        sources = [value if isinstance(value, str) else self._store(value) for value in inputs]
+        self._graph.node.append(self._onnx.helper.make_node(operator, sources, results, name, **attributes))
+        return results
+
+    def cast(self, value: str, dtype: Any) -> str:
+        return self.op("Cast", value, to=self._type(dtype))
+
+    def save(self, path: PathLike, metadata: dict[str, Any]) -> None:
+        """Each of the metadata's values is written as JSON."""
+        helper = self._onnx.helper
+        model = helper.make_model(
+            self._graph,
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+            producer_name="pyrnn",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+        write_atomically(path, model.SerializeToString())
+
+    def _store(self, value: Any) -> str:
+        array = np.asarray(value, None if hasattr(value, "dtype") else np.int64)
+        name = f"constant_{len(self._graph.initializer)}"
+        self._graph.initializer.append(self._onnx.numpy_helper.from_array(array, name))
+        return name
+
+    def _type(self, dtype: Any) -> int:
+        return int(self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def _declare(self, name: str, dtype: Any, shape: Shape) -> Any:
+        return self._onnx.helper.make_tensor_value_info(name, self._type(dtype), shape)
