@@ -77,7 +77,7 @@ def generator(random_state: Any) -> np.random.Generator:
 
 def real_array(name: str, value: Any) -> Array:
     """`value` as an array of real numbers, without a copy if it is one. Masked entries become NaN."""
-    if type(value) is np.ndarray and value.dtype.kind == "f":
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return value
     try:
         array = value.astype(float).filled(np.nan) if hasattr(value, "filled") else np.asarray(value)

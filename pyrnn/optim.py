@@ -53,6 +53,9 @@ class Optimizer:
         self._dtype = min((parameter.dtype for parameter in self._named.values()), key=lambda dtype: dtype.itemsize)
         for parameter in self._named.values():
             parameter.convert(self._dtype)
+        for module in layer.named_modules().values():
+            if self._dtype != "float64" and vars(module).get("precision") == "float64":
+                module.convert("float32")
         self._averages = {parameter: self._new_averages(parameter) for parameter in self.trained()}
 
     def step(self, grads: Gradients | Mapping[str, Any]) -> float:

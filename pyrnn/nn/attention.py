@@ -8,7 +8,7 @@ from pyrnn.native import Array, kernels_for
 from pyrnn.nn import carry
 from pyrnn.nn.errors import LookAheadError, NetworkError
 from pyrnn.nn.tape import recording
-from pyrnn.nn.tensors import Tensor, common_type, numbers, steps_of, take_rows
+from pyrnn.nn.tensors import Tensor, common_type, numbers, other_samples, steps_of, take_rows
 from pyrnn.nn.trace import operation
 
 
@@ -35,11 +35,8 @@ def attend(queries: Tensor, keys: Tensor) -> Tensor:
 def with_context(queries: Tensor, keys: Tensor, owners: Array | None = None) -> Tensor:
     """Each query, and beside it what `attend` gives. In a beam, `owners` says which sample's keys each one sees."""
     dtype = common_type([numbers(queries, "attend"), numbers(keys, "attend")])
-    queries, keys, key_lengths = (
-        numbers(queries, "attend", dtype),
-        numbers(keys, "attend", dtype),
-        steps_of(keys, "attend"),
-    )
+    queries, keys = numbers(queries, "attend", dtype), numbers(keys, "attend", dtype)
+    key_lengths = steps_of(keys, "attend")
     if carry.active.get() is not None:
         raise LookAheadError.of("attention", "leave it out")
     if queries.shared:
@@ -50,7 +47,7 @@ def with_context(queries: Tensor, keys: Tensor, owners: Array | None = None) -> 
             "the other's width with nn.Dense"
         )
     if owners is None and len(queries) != len(keys):
-        raise NetworkError(f"attend takes the same samples, got {queries.describe()} and {keys.describe()}")
+        raise other_samples("attend", queries, keys)
     lengths = np.ones(len(queries), np.int64) if queries.lengths is None else queries.lengths
     kernels, operands = kernels_for(dtype), (queries.values, lengths, keys.values, key_lengths)
     y = Tensor(kernels.attend(*operands, owners), queries.lengths)

@@ -29,7 +29,12 @@ class Carry:
     def __init__(self, network: Any) -> None:
         self.kept: dict[str, Array] = {}
         self.fresh: Array | None = None  # marks the sequences that start again with the next piece
+        self._network = network
         self._paths = {id(module): path for path, module in reversed(network.named_modules().items())}
+
+    def __reduce__(self) -> Any:
+        """A copy finds the paths of its own modules."""
+        return Carry, (self._network,), {"kept": self.kept, "fresh": self.fresh}
 
     def __enter__(self) -> Carry:
         self._uses: Counter[str] = Counter()

@@ -36,7 +36,7 @@ class Lookup(Tensor):
 
 
 class Embedding(Module):
-    """Turns ids into vectors of shape (width,). In a model with `subwords`, a token's vector is the sum of several rows.
+    """Turns ids into vectors of shape (width,). In a model with `subwords`, a token's vector sums several rows.
 
     Args:
         rows: How many ids there are.

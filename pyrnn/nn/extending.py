@@ -7,6 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pyrnn.native import Array
 from pyrnn.nn.errors import NetworkError
 from pyrnn.nn.module import Module
 from pyrnn.nn.tape import Tape, recording
-from pyrnn.nn.tensors import Tensor, common_type, fullest, numbers, repeat
+from pyrnn.nn.tensors import Tensor, aligned, widened
 from pyrnn.nn.trace import operation
 
 CHECKED_ENTRIES = 24  # of each array: the largest gradients, and as many at random
@@ -41,16 +42,18 @@ def custom_op(forward: Callable[..., Any], backward: Callable[..., Any]) -> Call
     """
     if not (callable(forward) and callable(backward)):
         raise TypeError("custom_op takes two functions: forward(*inputs) and backward(gradient, *inputs)")
-    return lambda *inputs: custom(forward, backward, inputs)
+    return partial(_call_custom, forward, backward)  # unlike a lambda, it can be pickled
+
+
+def _call_custom(forward: Callable[..., Any], backward: Callable[..., Any], *inputs: Tensor) -> Tensor:
+    return custom(forward, backward, inputs)
 
 
 @operation
 def custom(forward: Callable[..., Any], backward: Callable[..., Any], inputs: tuple[Tensor, ...]) -> Tensor:
     user = f"custom_op({getattr(forward, '__name__', 'forward')})"
-    parts = [numbers(part, user) for part in inputs or [None]]
-    full, dtype = fullest(parts, user), common_type(parts)
-    parts = [numbers(part, user, dtype) for part in parts]
-    parts = [p if p.shared or p.lengths is not None or full.lengths is None else repeat(p, full) for p in parts]
+    parts, full = aligned(inputs or [None], user)
+    dtype = parts[0].dtype
     arrays, count = [_read_only(part.values, part) for part in parts], len(full.values)
     result = np.array(forward(*arrays), dtype, order="C")
     if not full.shared and result.shape[:1] != (count,):
@@ -121,7 +124,8 @@ def check_gradients(module: Module, loss_function: Callable[..., Tensor], tolera
                 if not error <= tolerance:
                     place = list(map(int, np.unravel_index(entry, parameter.shape)))
                     raise AssertionError(
-                        f"the gradient of {name}{place} is {slopes[entry]:.6g}, but finite differences give {measured:.6g}"
+                        f"the gradient of {name}{place} is {slopes[entry]:.6g}, "
+                        f"but finite differences give {measured:.6g}"
                     )
                 worst = max(worst, float(error))
     return worst
@@ -144,12 +148,14 @@ def _in_float64(module: Module) -> Iterator[None]:
     """In place, since the loss function may hold the module itself."""
     parameters = list(module.named_parameters().values())
     before = [(part, copy.copy(vars(part))) for part in (*module.named_modules().values(), *parameters)]
+    token = widened.set(True)
     try:
         for parameter in parameters:
             parameter.data = parameter.data.copy()
         module.convert("float64")
         yield
     finally:
+        widened.reset(token)
         for part, attributes in before:
             vars(part).clear()
             vars(part).update(attributes)

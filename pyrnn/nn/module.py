@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from pyrnn.storage import PathLike
 from pyrnn.storage.weight_files import read_weights
 
 ModuleT = TypeVar("ModuleT", bound="Module")
+PLAIN = frozenset([int, float, bool, str, type(None)])  # most attributes; each step of training searches them all
 
 
 class Module:
@@ -121,11 +122,11 @@ class Module:
 
     def named_parameters(self) -> dict[str, Parameter]:
         """Each `Parameter`, under the names of `state_dict`. A shared one comes under each of its names."""
-        return {path: part for path, part in self._walk("", ()) if isinstance(part, Parameter)}
+        return {path: part for path, part in self._walk("", (), {}).items() if isinstance(part, Parameter)}
 
     def named_modules(self) -> dict[str, Module]:
         """This module, under "", and all within it by their paths."""
-        return {"": self} | {path: part for path, part in self._walk("", ()) if isinstance(part, Module)}
+        return {"": self} | {path: part for path, part in self._walk("", (), {}).items() if isinstance(part, Module)}
 
     def __str__(self) -> str:
         return tabulate(self)
@@ -153,24 +154,27 @@ class Module:
 
     def convert(self, precision: str) -> None:
         """Changes the precision in place."""
-        for _, part in self._parts():
-            if isinstance(part, Parameter):
-                part.convert(FLOAT_TYPES[precision])
-            else:
-                part.convert(precision)
-        if isinstance(vars(self).get("precision"), str):
-            self.precision = precision
+        for parameter in self.named_parameters().values():
+            parameter.convert(FLOAT_TYPES[precision])
+        for module in self.named_modules().values():
+            module._set_precision(precision)
 
-    def _parts(self) -> Iterator[tuple[str, Module | Parameter]]:
-        return _parts_among(vars(self))
+    def _set_precision(self, precision: str) -> None:
+        """For a module whose products can be narrow, and which so must know more than its weights' type."""
 
-    def _walk(self, prefix: str, owners: tuple[Module, ...]) -> Iterator[tuple[str, Module | Parameter]]:
+    def _parts(self) -> Iterable[tuple[str, Module | Parameter]]:
+        return _parts_among(vars(self).items())
+
+    def _walk(self, prefix: str, owners: tuple[int, ...], found: dict[str, Any]) -> dict[str, Module | Parameter]:
+        """Adds all parts to `found`, by path. `owners` are the ids of enclosing modules, which a part may refer to."""
+        owners = (*owners, id(self))
         for name, part in self._parts():
-            if part is self or any(part is owner for owner in owners):  # a reference back to an enclosing module
-                continue
-            yield prefix + name, part
-            if isinstance(part, Module):
-                yield from part._walk(f"{prefix}{name}.", (*owners, self))
+            if isinstance(part, Parameter):
+                found[prefix + name] = part
+            elif id(part) not in owners:
+                found[prefix + name] = part
+                part._walk(f"{prefix}{name}.", owners, found)
+        return found
 
     def _claim(self, error: NetworkError) -> None:
         """Puts this module at the start of the error's path."""
@@ -183,13 +187,17 @@ class Module:
         return state
 
 
-def _parts_among(named: Mapping[Any, Any]) -> Iterator[tuple[str, Module | Parameter]]:
-    for name, value in named.items():
-        if isinstance(value, (Module, Parameter)):
-            yield str(name), value
+def _parts_among(named: Iterable[tuple[Any, Any]]) -> list[tuple[str, Module | Parameter]]:
+    parts = []
+    for name, value in named:
+        if type(value) in PLAIN:
+            continue
+        if isinstance(value, (Parameter, Module)):
+            parts.append((str(name), value))
         elif isinstance(value, (list, tuple, dict)):
-            inner = _parts_among(value if isinstance(value, dict) else dict(enumerate(value)))
-            yield from ((f"{name}.{key}", part) for key, part in inner)
+            inner = _parts_among(value.items() if isinstance(value, dict) else enumerate(value))
+            parts += [(f"{name}.{key}", part) for key, part in inner]
+    return parts
 
 
 def _detached(value: Any) -> Any:

@@ -55,6 +55,10 @@ class Parameter(Tensor):
         """Call it once new values are in place."""
         self.version = next(_versions)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.changed()  # another process's version could come up again in this one, and keep a stale pack in use
+
     def convert(self, dtype: np.dtype[Any]) -> None:
         if dtype != self.dtype:
             self.data = self.data.astype(dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pyrnn.nn.module import Module
@@ -35,5 +35,5 @@ class Sequential(Module):
     def __getitem__(self, place: int) -> Any:
         return self.parts[place]
 
-    def _parts(self) -> Iterator[tuple[str, Module | Parameter]]:
+    def _parts(self) -> Iterable[tuple[str, Module | Parameter]]:
         return ((name.removeprefix("parts."), part) for name, part in super()._parts())

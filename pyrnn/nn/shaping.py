@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from pyrnn.native import Array, kernels_for
 from pyrnn.nn.errors import NetworkError
 from pyrnn.nn.tape import recording
-from pyrnn.nn.tensors import Tensor, common_type, fullest, numbers, repeat
+from pyrnn.nn.tensors import Tensor, aligned, as_rows, numbers, repeat
 from pyrnn.nn.trace import operation
 
 
@@ -24,29 +24,24 @@ def concat(parts: Sequence[Tensor]) -> Tensor:
         >>> nn.concat([nn.sequences([np.ones((3, 2)), np.ones((1, 2))]), nn.tensor(np.ones((2, 5)))])
         Tensor(2 sequences of 1 to 3 steps, shape (7,))
     """
-    if isinstance(parts, Tensor) or not len(parts):
+    if isinstance(parts, Tensor) or not parts:
         raise NetworkError(f"concat takes a list of tensors, got {parts!r}")
-    parts = [numbers(part, "concat") for part in parts]
-    full, dtype = fullest(parts, "concat"), common_type(parts)
+    parts, full = aligned(parts, "concat")
     if odd := [part for part in parts if part.shape[:-1] != full.shape[:-1]]:
         raise NetworkError(
             f"concat takes shapes that differ only in the last axis, got {full.describe()} and {odd[0].describe()}; "
             "use nn.flatten first"
         )
-    parts = [numbers(part, "concat", dtype) for part in parts]
-    parts = [
-        p if (p.shared, p.lengths is None) == (full.shared, full.lengths is None) else repeat(p, full) for p in parts
-    ]
+    parts = [repeat(part, full) if part.shared and not full.shared else part for part in parts]
     sizes, count = [part.shape[-1] if part.shape else 1 for part in parts], len(parts[0].values)
     lines, shape = count * math.prod(full.shape[:-1]), (*full.shape[:-1], sum(sizes))
-    joined = kernels_for(dtype).concatenate(
-        tuple(p.values.reshape(lines, n) for p, n in zip(parts, sizes, strict=True))
-    )
+    matrices = tuple([part.values.reshape(lines, size) for part, size in zip(parts, sizes, strict=True)])
+    joined = kernels_for(parts[0].dtype).concatenate(matrices)
     y = full.like(joined.reshape(count, math.prod(shape)), shape)
 
     def backward(dy: Array) -> list[Array]:
         pieces = (dy.reshape(joined.shape)[:, start:stop] for start, stop in pairwise([0, *accumulate(sizes)]))
-        return [piece.reshape(count, part.width) for piece, part in zip(pieces, parts, strict=True)]
+        return [as_rows(piece, count, part.width) for piece, part in zip(pieces, parts, strict=True)]
 
     if tape := recording(*parts):
         tape.record(backward, parts, y)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
 
@@ -18,6 +19,7 @@ from pyrnn.nn.tape import recording
 from pyrnn.nn.trace import operation
 
 FLOATS = np.dtype("float32"), np.dtype("float64")
+widened: ContextVar[bool] = ContextVar("widened", default=False)  # a gradient check needs float64 whatever the inputs
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -28,9 +30,9 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Ten
 class Tensor:
     """A batch: a row for each sample, or a sequence of rows for each sample. `tensor` and `sequences` make one.
 
-    It has `+ - * /` and slices of the last axis, as in `x[..., :8]`. In arithmetic a row for each sample repeats over
-    that sample's steps, and a number or a `Parameter` over everything. No operation lets one sample see another, until
-    `sum`, `mean` or a loss makes one number of them all.
+    It has `+ - * /` and slices of the last axis, as in `x[..., :8]`; an index such as `x[..., 0]` keeps that axis. In
+    arithmetic a row for each sample repeats over that sample's steps, and a number or a `Parameter` over everything.
+    No operation lets one sample see another, until `sum`, `mean` or a loss makes one number of them all.
 
     Attributes:
         shape: That of one row, such as `(features,)`.
@@ -244,13 +246,19 @@ def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
     return y
 
 
+def as_rows(array: Array, count: int, width: int) -> Array:
+    """A matrix that the core can read: a view if it has gaps only between its rows, and otherwise a copy."""
+    rows = array.reshape(count, width)
+    return rows if rows.strides[1] == rows.itemsize else rows.copy()
+
+
 @operation
 def columns(x: Tensor, picked: slice) -> Tensor:
     """A slice of the last axis."""
     values, size = numbers(x, "a slice").values, x.shape[-1]
     lines, shape = values.reshape(values.size // max(size, 1), size), (*x.shape[:-1], len(range(size)[picked]))
-    part = lines[:, picked] if picked.step in (None, 1) else lines[:, picked].copy()  # the core reads a view in place
-    y = x.like(part.reshape(len(values), math.prod(shape)), shape)
+    part = lines[:, picked]
+    y = x.like(as_rows(part, len(values), math.prod(shape)), shape)
 
     def backward(dy: Array) -> tuple[Array]:
         dx = np.zeros(lines.shape, lines.dtype)
@@ -288,7 +296,7 @@ def fullest(parts: list[Tensor], user: str) -> Tensor:
         if part.shared or part is full or (part.lengths is full.lengths and len(part) == len(full)):
             continue
         if len(part) != len(full):
-            raise NetworkError(f"{user} takes the same samples, got {full.describe()} and {part.describe()}")
+            raise other_samples(user, full, part)
         if part.lengths is None or full.lengths is None:
             continue
         if type(part.lengths) is not type(full.lengths):
@@ -302,10 +310,28 @@ def fullest(parts: list[Tensor], user: str) -> Tensor:
     return full
 
 
+def other_samples(user: str, first: Tensor, second: Tensor) -> NetworkError:
+    return NetworkError(
+        f"{user} takes the same samples, got {first.describe()} and {second.describe()}; make both from one batch"
+    )
+
+
 def common_type(parts: list[Tensor]) -> np.dtype[Any]:
     """The wider type of the batches. Constants and parameters follow them."""
+    if widened.get():
+        return FLOATS[1]
     deciding = [part for part in parts if not part.shared] or parts
     return FLOATS[any(part.dtype == FLOATS[1] for part in deciding)]
+
+
+def aligned(values: Sequence[Any], user: str) -> tuple[list[Tensor], Tensor]:
+    """Tensors of the same samples in one type, with a row a sample repeated over any steps; and the fullest of them."""
+    parts = [numbers(value, user) for value in values]
+    full, dtype = fullest(parts, user), common_type(parts)
+    parts = [numbers(part, user, dtype) for part in parts]
+    if full.lengths is not None:
+        parts = [part if part.shared or part.lengths is not None else repeat(part, full) for part in parts]
+    return parts, full
 
 
 def operand(value: Any, beside: Tensor) -> Tensor:
@@ -317,26 +343,37 @@ def operand(value: Any, beside: Tensor) -> Tensor:
     array = checks.real_array("an operand", value).astype(beside.dtype)
     is_a_row = array.size == 1 or (array.ndim <= len(beside.shape) and beside.width > 1)
     if beside.shared or is_a_row:
-        return Tensor(array.reshape(1, -1), None, array.shape[array.ndim - len(beside.shape) :], shared=True)
+        return Tensor(array.reshape(1, -1), None, () if array.size == 1 else array.shape, shared=True)
     return sequences(array) if beside.lengths is not None and array.ndim == len(beside.shape) + 2 else tensor(array)
+
+
+def _match(a: Any, b: Any) -> bool:
+    """The usual case, as in a residual connection, which needs none of `_broadcast`'s slower checks."""
+    if not (type(a) is type(b) is Tensor and a.lengths is b.lengths and a.shape == b.shape and a.shared == b.shared):
+        return False
+    return len(a.values) == len(b.values) and a.values.dtype == b.values.dtype
+
+
+def _broadcast(operator: core.Operator, left: Any, right: Any) -> tuple[Tensor, Tensor, Tensor, tuple[int, ...]]:
+    """Both operands as the core takes them, a tensor with the result's samples and steps, and the result's shape."""
+    user, beside = operator.name, left if isinstance(left, Tensor) else right
+    left, right = operand(left, beside), operand(right, beside)
+    (a, b), full = aligned((left, right), user)
+    if a.shape != b.shape and 1 not in (a.width, b.width):
+        raise NetworkError(
+            f"{user} takes rows of one shape, got {left.describe()} and {right.describe()}; bring one to the other's "
+            "width with nn.Dense, or join them with nn.concat"
+        )
+    return a, b, full, max(a.shape, b.shape, key=lambda shape: (math.prod(shape) != 1, len(shape)))
 
 
 @operation
 def combine(operator: core.Operator, left: Any, right: Any) -> Tensor:
     """`left + right`, and the like."""
-    user, beside = operator.name, left if isinstance(left, Tensor) else right
-    parts = [numbers(operand(value, beside), user) for value in (left, right)]
-    full, dtype = fullest(parts, user), common_type(parts)
-    a, b = (numbers(part, user, dtype) for part in parts)
-    if a.shape != b.shape and 1 not in (a.width, b.width):
-        raise NetworkError(
-            f"{user} takes rows of one shape, got {a.describe()} and {b.describe()}; bring one to the other's width "
-            "with nn.Dense, or join them with nn.concat"
-        )
-    a, b = (x if x.shared or x.lengths is not None or full.lengths is None else repeat(x, full) for x in (a, b))
+    a, b, full, shape = (left, right, left, left.shape) if _match(left, right) else _broadcast(operator, left, right)
     first, second = a.values, b.values
-    shape = max(a.shape, b.shape, key=lambda shape: (math.prod(shape) != 1, len(shape)))
-    y = full.like(result := kernels_for(dtype).combine(operator, first, second), shape)
+    result = kernels_for(first.dtype).combine(operator, first, second)
+    y = full.like(result, shape)
     if tape := recording(a, b):
         tape.record(
             lambda dy: arithmetic.backward(operator, first, second, result, dy, a.tracked, b.tracked), (a, b), y

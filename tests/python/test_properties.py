@@ -225,6 +225,10 @@ def test_the_bindings_check_every_pointer(a, b, c):
         (k.embed, x, a), (k.embed_backward, a, b, 2), (k.pool, 2, x, a), (k.pool_backward, 2, x, a, b),
         (core.distinct, a), (k.attend, x, lengths, a, b, c), (k.attend_backward, x, a, x, b, c),
         (k.Linear, a, b, True, core.Precision.int8), (k.dropout, a, 0.5, 0), (k.softmax_cross_entropy, a, ids, b, 1.0),
+        (k.apply, 1, a), (k.apply, b, x), (k.apply_backward, 1, x, a), (k.combine, 0, a, b), (k.combine, 3, x, a),
+        (k.sum_across, a), (k.total, a), (k.concatenate, (x, a)), (k.concatenate, b), (k.softmax, a),
+        (k.softmax_backward, x, a), (k.layer_norm, x, a, b, 1.0), (k.layer_norm, a, x[0], x[0], 1.0),
+        (k.layer_norm_backward, x, x[0], a, b), (k.transpose_each, a), (k.tapped_rows, a, lengths, 3, 1, 1, -1),
     ]:  # fmt: skip
         with contextlib.suppress(ValueError, TypeError):  # users never call these, so only a crash is wrong
             call(*arguments)

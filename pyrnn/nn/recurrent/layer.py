@@ -55,8 +55,8 @@ class Trace:
 class Layer(Module):
     """A stack of recurrent layers. It holds no state between calls and never changes the caller's arrays.
 
-    It works on tensors, as a module of a network, and on plain arrays. B is the batch, T time, I inputs, H hidden units,
-    L layers and D directions.
+    It works on tensors, as a module of a network, and on plain arrays. B is the batch, T time, I inputs, H hidden
+    units, L layers and D directions.
     """
 
     cell: ClassVar[str]
@@ -238,8 +238,8 @@ class Layer(Module):
         versions = [parameter.version for parameter in self.parameters()], self.precision
         return self._packs.get(versions, trainable, self._make_pack)
 
-    def convert(self, precision: str) -> None:
-        super().convert(precision)
+    def _set_precision(self, precision: str) -> None:
+        self.precision = precision
         vars(self).pop("_architecture", None)
 
     def __getstate__(self) -> dict[str, Any]:
