@@ -1,14 +1,12 @@
-"""Runs two published models on pyrnn's layers.
+"""Runs a published model's LSTM on pyrnn's layers.
 
     python examples/pretrained.py FOLDER
 
-FOLDER holds silero_vad/silero_vad_16k_sequence.onnx, from Silero VAD (github.com/snakers4/silero-vad), and
-g2p_en/checkpoint20.npz, from g2p_en (github.com/Kyubyong/g2p), beside a vocab.json with that package's lists of
-"graphemes" and "phonemes". It needs onnx and onnxruntime.
+FOLDER holds silero_vad/silero_vad_16k_sequence.onnx, from Silero VAD (github.com/snakers4/silero-vad).
+It needs onnx and onnxruntime.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
@@ -39,33 +37,9 @@ def silero_difference(path: Path) -> float:
     return max(float(np.abs(ours.ravel() - theirs.ravel()).max() / np.abs(theirs).max()) for ours, theirs in pairs)
 
 
-def pronounce(folder: Path, word: str) -> str:
-    """Greedy decoding with g2p_en's GRU encoder and decoder."""
-    weights = pyrnn.read_weights(folder / "checkpoint20.npz")
-    vocabulary = json.loads((folder / "vocab.json").read_text("utf-8"))
-    letters, phonemes = vocabulary["graphemes"], vocabulary["phonemes"]
-
-    def gru(part: str) -> pyrnn.GRU:
-        layer = pyrnn.GRU(weights[f"{part}_w_ih"].shape[1], weights[f"{part}_w_hh"].shape[1])
-        names = [(kind, side) for kind in ("weight", "bias") for side in ("ih", "hh")]
-        layer.load_state_dict({f"{kind}_{side}_l0": weights[f"{part}_{kind[0]}_{side}"] for kind, side in names})
-        return layer
-
-    _, state = gru("enc")(weights["enc_emb"][[letters.index(letter) for letter in [*word, "</s>"]]])
-    decoder, spoken = gru("dec"), ["<s>"]
-    for _ in range(2 * len(word) + 10):
-        y, state = decoder(weights["dec_emb"][[phonemes.index(spoken[-1])]], state)
-        phoneme = phonemes[(weights["fc_w"] @ y[0] + weights["fc_b"]).argmax()]
-        if phoneme == "</s>":
-            break
-        spoken.append(phoneme)
-    return " ".join(spoken[1:])
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     models = parser.parse_args().folder
     difference = silero_difference(models / "silero_vad/silero_vad_16k_sequence.onnx")
     print(f"Silero VAD's LSTM differs from ONNX Runtime by {difference:.1e} of the largest value")
-    print(f"activationist: {pronounce(models / 'g2p_en', 'activationist')}")
