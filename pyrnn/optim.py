@@ -79,13 +79,7 @@ class Optimizer:
         given = grads.params if isinstance(grads, Gradients) else grads
         if not isinstance(given, Mapping):
             raise TypeError(f"the gradient must map names to arrays, got {type(given).__name__}")
-        named, by_rows, dense = self._named, {}, {}
-        for name, gradient in given.items():
-            if name not in named or named[name].tracked:
-                is_sparse = isinstance(gradient, RowGradient) and name in named and gradient.shape == named[name].shape
-                (by_rows if is_sparse and gradient.values.dtype == self._dtype else dense)[name] = gradient
-        weights = {name: p.data for name, p in named.items() if p.tracked and name not in by_rows}
-        checked = {named[name]: d for name, d in (matching_arrays(weights, dense, "the gradient") | by_rows).items()}
+        checked = self._by_parameter(given)
         parameters = self.trained()
         norm = self.apply(parameters, [checked[parameter] for parameter in parameters])
         if not math.isfinite(norm):
@@ -127,6 +121,22 @@ class Optimizer:
             for kind, array in zip(("mean", "square", "last_step"), self._averages.get(parameter, ()), strict=False)
             if array is not None
         }
+
+    def _by_parameter(self, given: Mapping[str, Any]) -> dict[Parameter, Gradient]:
+        """The gradients, checked against the weights that are not frozen. A tied weight's comes once."""
+        by_rows: dict[str, Gradient] = {}
+        dense = {}
+        for name, gradient in given.items():
+            parameter = self._named.get(name)
+            if parameter is not None and not parameter.tracked:
+                continue
+            if isinstance(gradient, RowGradient) and parameter is not None and gradient.fits(parameter.data):
+                by_rows[name] = gradient
+            else:
+                dense[name] = gradient
+        weights = {name: p.data for name, p in self._named.items() if p.tracked and name not in by_rows}
+        checked = {**matching_arrays(weights, dense, "the gradient"), **by_rows}
+        return {self._named[name]: gradient for name, gradient in checked.items()}
 
     def _new_averages(self, parameter: Parameter) -> tuple[Array | None, ...]:
         weights, by_rows = parameter.data, parameter.by_rows

@@ -29,6 +29,7 @@ constexpr Kernels<T> table_of() {
           .copy = copy<T>,
           .add = add<T>,
           .add_rows = add_rows<T>,
+          .sum_down = sum_down<T>,
           .apply = apply<T>,
           .apply_backward = apply_backward<T>,
           .combine = combine<T>,

@@ -30,6 +30,17 @@ void add_rows(T* to, Matrix<const T> from) {
   for (; row < from.rows; ++row) add(to, from[row], from.columns);
 }
 
+/// to = each column's sum / divisor. In float64, or a long sum would stop growing; and in order, as a stream adds.
+template <class T>
+void sum_down(T* to, Matrix<const T> from, double divisor) {
+  using Wide = Vec<double, kBytes<double> * kLanes<T>>;
+  each_vector<T>({0, from.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
+    Wide sums{};
+    for (Index row = 0; row < from.rows; ++row) sums += __builtin_convertvector(load(from[row] + at, count), Wide);
+    store(to + at, __builtin_convertvector(sums / divisor, Vec<T>), count);
+  });
+}
+
 /// The mask is a hash of the key and the column, so backward can make it again and every instruction set agrees on it.
 template <class T>
 void dropout(T* to, const T* from, Index n, double rate, std::uint64_t key) {

@@ -78,6 +78,7 @@ struct Kernels {
   void (*copy)(T* to, const T* from, Index n);
   void (*add)(T* to, const T* from, Index n);
   void (*add_rows)(T* to, Matrix<const T> from);
+  void (*sum_down)(T* to, Matrix<const T> from, double divisor);
   void (*apply)(Function, T* y, const T* x, Index n);
   /// `kept` is x for silu, log and abs, and y for the others.
   void (*apply_backward)(Function, T* dx, const T* kept, const T* dy, Index n);

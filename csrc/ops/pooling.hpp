@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 
 #include "ops/rows.hpp"
 
@@ -25,12 +24,7 @@ void pool(Pooling kind, Matrix<const T> x, std::span<const Range> sequences, Row
       for (Index step = 1; step < rows.rows; ++step)
         k.running_max(y[i], steps[i], rows[step], width, static_cast<T>(step));
     } else {
-      // In float64, or a long sequence's sum would stop growing; and in order, as a stream adds them.
-      std::vector<double> sums(static_cast<std::size_t>(width));
-      for (Index step = 0; step < rows.rows; ++step)
-        std::transform(sums.begin(), sums.end(), rows[step], sums.begin(), std::plus{});
-      const double divisor = kind == Pooling::kMean ? static_cast<double>(rows.rows) : 1;
-      std::ranges::transform(sums, y[i], [&](double sum) { return static_cast<T>(sum / divisor); });
+      k.sum_down(y[i], rows, kind == Pooling::kMean ? static_cast<double>(rows.rows) : 1);
     }
   });
 }
@@ -41,12 +35,14 @@ void pool_backward(Pooling kind, Rows<const T> dy, std::span<const Range> sequen
   const Index count = std::ssize(sequences), width = dx.columns;
   each_row(count, copy_work(dx.rows * width / most(count, 1)), [&](Index i) {
     const Matrix<T> rows = dx.slice(sequences[static_cast<std::size_t>(i)]);
-    const T share = kind == Pooling::kMean ? 1 / static_cast<T>(most(rows.rows, 1)) : 1;
-    for (Index step = 0; step < rows.rows; ++step) {
-      const T *from = dy[i], *best = steps.from(i).data;
-      const auto now = static_cast<T>(step);
-      if (best) std::transform(from, from + width, best, rows[step], [now](T d, T at) { return at == now ? d : 0; });
-      else std::transform(from, from + width, rows[step], [share](T d) { return d * share; });
+    if (rows.rows == 0) return;
+    const T share = kind == Pooling::kMean ? 1 / static_cast<T>(rows.rows) : 1;
+    if (steps) std::fill_n(rows[0], width, T{});
+    else std::transform(dy[i], dy[i] + width, rows[0], [share](T d) { return d * share; });
+    for (Index step = 1; step < rows.rows; ++step) kernels<T>().copy(rows[step], rows[0], width);
+    for (Index column = 0; steps && column < width; ++column) {
+      const auto best = static_cast<double>(steps[i][column]);
+      if (best >= 0 && best < static_cast<double>(rows.rows)) rows[static_cast<Index>(best)][column] = dy[i][column];
     }
   });
 }

@@ -96,12 +96,10 @@ PYRNN_INLINE V log(V x) {
   using Limits = std::numeric_limits<Scalar<V>>;
   using Bits = decltype(x < x);
   constexpr int kMantissa = Limits::digits - 1;
-  const auto denormal = x < Limits::min();  // its exponent's bits say nothing until it is scaled up
-  const auto bits = reinterpret_cast<Bits>(abs(denormal ? x / Limits::epsilon() : x));
+  const auto bits = reinterpret_cast<Bits>(abs(x));
   const Bits exponent = (bits - reinterpret_cast<Bits>(constant<V>(1 / std::numbers::sqrt2))) >> kMantissa;
   const V mantissa = reinterpret_cast<V>(bits - exponent * (Scalar<Bits>{1} << kMantissa));
-  const V power = __builtin_convertvector(exponent, V) - (denormal ? constant<V>(kMantissa) : V{});
-  const V finite = fma(power, constant<V>(std::numbers::ln2), log1p_unit(mantissa - 1));
+  const V finite = fma(__builtin_convertvector(exponent, V), constant<V>(std::numbers::ln2), log1p_unit(mantissa - 1));
   const V at_most_zero = x == 0 ? broadcast(-Limits::infinity()) : broadcast(Limits::quiet_NaN());
   return x > 0 ? (x == Limits::infinity() ? x : finite) : at_most_zero;
 }

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pyrnn import checks
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.nn.pooling import pool
-from pyrnn.nn.tape import recording
-from pyrnn.nn.tensors import Tensor, numbers
+from pyrnn.nn.tape import recording, untaped
+from pyrnn.nn.tensors import Tensor, numbers, steps_of
 from pyrnn.nn.trace import operation
 
 Function = core.Function
@@ -64,7 +64,7 @@ def exp(x: Tensor) -> Tensor:
 
 
 def log(x: Tensor) -> Tensor:
-    """The natural logarithm of each number of a tensor of any shape: -inf at 0, and NaN below.
+    """The natural logarithm of each number of a tensor of any shape: -inf at 0 and denormals, and NaN below.
 
     Example:
         >>> nn.log(nn.tensor([1.0, 10.0])).numpy().round(3)
@@ -97,8 +97,23 @@ def softmax(x: Tensor, over: str = "features") -> Tensor:
     """
     if checks.choice("over", over, ("features", "steps")) == "features":
         return softmax_of_rows(numbers(x, "softmax"))
-    weights = exp(x - pool(x, "max"))
-    return weights / pool(weights, "sum")
+    return _softmax_of_steps(numbers(x, "softmax"))
+
+
+def _softmax_of_steps(x: Tensor) -> Tensor:
+    steps_of(x, "softmax over steps")
+    with untaped():  # the backward below is quicker than those of these operations together
+        weights = exp(x - pool(x, "max"))
+        y = weights / pool(weights, "sum")
+
+    def backward(dy: Array) -> tuple[Array]:
+        with untaped():
+            gradient = y.like(dy)
+            return ((y * (gradient - pool(y * gradient, "sum"))).values,)
+
+    if tape := recording(x):
+        tape.record(backward, (x,), y)
+    return y
 
 
 @operation

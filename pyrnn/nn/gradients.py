@@ -23,6 +23,9 @@ class RowGradient:
         distinct, places = core.distinct(rows)
         return cls(distinct, kernels_for(values.dtype).embed_backward(places[:, None], values, len(distinct)), shape)
 
+    def fits(self, table: Array) -> bool:
+        return self.shape == table.shape and self.values.dtype == table.dtype
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         dense = np.zeros(self.shape, dtype or self.values.dtype)
         dense[self.rows] = self.values

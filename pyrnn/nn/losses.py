@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import checks
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.nn.dense import Dense
 from pyrnn.nn.errors import NetworkError
@@ -36,7 +35,17 @@ def cross_entropy(logits: Tensor, targets: Any) -> Tensor:
             f"cross_entropy takes logits of shape (classes,) and an integer for each, got {logits.describe()} and "
             f"{given.describe()}; for targets of 0 and 1 use nn.binary_cross_entropy"
         )
-    classes = given.values.ravel().astype(np.int32)
+    classes, count = _classes(given, logits)
+    gradient, scale = logits.values.copy(), 1 / max(count, 1)
+    summed = kernels_for(gradient.dtype).softmax_cross_entropy(gradient, classes, None, scale)
+    return with_gradients(summed * scale, logits.dtype, (logits,), (gradient,))
+
+
+def _classes(targets: Tensor, logits: Tensor) -> tuple[Array, int]:
+    """The targets as the core takes them, with -1 for those to skip, and how many others there are."""
+    classes = targets.values.astype(np.int32).ravel()
+    if len(classes) and classes[classes.argmin()] >= 0 and classes[classes.argmax()] < logits.width:  # quicker than min
+        return classes, len(classes)
     skipped = (classes == IGNORED[0]) | (classes == IGNORED[1])
     if (wrong := ~skipped & ((classes < 0) | (classes >= logits.width))).any():
         raise NetworkError(
@@ -44,9 +53,7 @@ def cross_entropy(logits: Tensor, targets: Any) -> Tensor:
             f"{logits.width - 1}; give the last layer an output for each class"
         )
     classes[skipped] = -1
-    gradient, scale = logits.values.copy(), 1 / max(len(classes) - np.count_nonzero(skipped), 1)
-    summed = kernels_for(gradient.dtype).softmax_cross_entropy(gradient, classes, None, scale)
-    return with_gradients(summed * scale, logits.dtype, (logits,), (gradient,))
+    return classes, len(classes) - int(np.count_nonzero(skipped))
 
 
 def binary_cross_entropy(logits: Tensor, targets: Any) -> Tensor:
@@ -154,10 +161,11 @@ def _pointwise(user: str, kind: core.Loss, outputs: Tensor, targets: Any) -> Ten
     gradient = outputs.values.copy()
     wanted = np.ascontiguousarray(given.values, gradient.dtype).reshape(gradient.shape)
     real = wanted == wanted
-    if kind is core.Loss.sigmoid_cross_entropy and wanted.size:
-        checks.number("a target", float(np.where(real, wanted, 0).min()), "[0, 1]")
-        checks.number("a target", float(np.where(real, wanted, 0).max()), "[0, 1]")
-    scale = 1 / max(np.count_nonzero(real), 1)
+    if kind is core.Loss.sigmoid_cross_entropy and (wrong := (wanted < 0) | (wanted > 1)).any():
+        raise NetworkError(
+            f"{user} takes targets from 0 to 1, got {wanted[wrong][0]}; for classes use nn.cross_entropy"
+        )
+    scale = 1 / max(int(np.count_nonzero(real)), 1)
     summed = kernels_for(gradient.dtype).pointwise_loss(kind, gradient, wanted, None, None, scale)
     d_targets = None
     if given.tracked:

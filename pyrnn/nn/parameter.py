@@ -77,7 +77,7 @@ class PackCache(Generic[PackT]):
         if made_from != versions or (trainable and not can_train):
             pack = make(trainable)
             self._kept = versions, trainable, pack
-        return pack  # type: ignore[no-any-return]
+        return pack
 
     def __reduce__(self) -> Any:
         return PackCache, ()

@@ -59,23 +59,29 @@ class Tape:
         """
         if not getattr(loss, "is_number", False):
             raise NetworkError(f"the loss must be a tensor of one number, got {loss!r:.80}; reduce it with nn.mean")
-        is_module = hasattr(module, "named_parameters")
-        if not (is_module or hasattr(module, "tracked")):
+        if hasattr(module, "named_parameters"):
+            named = {name: parameter for name, parameter in module.named_parameters().items() if parameter.tracked}
+            found = self._claim(loss, set(named.values())) if named else {}
+            return {name: finished(found.get(parameter), parameter) for name, parameter in named.items()}
+        if not hasattr(module, "tracked"):
             raise TypeError(f"gradients are taken for a module or a tensor, got {type(module).__name__}")
-        named = {name: p for name, p in module.named_parameters().items() if p.tracked} if is_module else {"": module}
-        if not is_module and not module.tracked:
+        if not module.tracked:
             raise NetworkError("this tensor has no gradient; make it with requires_grad=True")
-        if named and not any(loss is output for _, _, outputs in reversed(self.nodes) for output in outputs):
-            raise NetworkError("the loss was not computed from any weight inside this tape's `with`; move it in there")
+        gradient = self._claim(loss, {module}).get(module)
+        if hasattr(module, "data"):  # a Parameter
+            return finished(gradient, module)
+        return module.like(np.zeros_like(module.values) if gradient is None else gradient).numpy()
 
-        wanted, (known_loss, found) = set(named.values()), self._unclaimed
+    def _claim(self, loss: Any, wanted: set[Any]) -> dict[Any, Any]:
+        """Gradients by source. Those that are not `wanted` are kept, so a second module costs no second pass."""
+        known_loss, found = self._unclaimed
         if known_loss is not loss or not wanted <= found.keys():
-            found = self.backward({loss: np.ones((1, 1), loss.dtype)}, keep=wanted)
-        self._unclaimed = loss, {source: d for source, d in found.items() if source not in wanted}
-        if is_module or hasattr(module, "data"):
-            gradients = {name: finished(found.get(parameter), parameter) for name, parameter in named.items()}
-            return gradients if is_module else gradients[""]
-        return module.like(found[module] if module in found else np.zeros_like(module.values)).numpy()
+            seed = np.array([[1]], loss.dtype)
+            found = self.backward({loss: seed}, keep=wanted)
+            if found.get(loss) is seed and not any(loss in outputs for _, _, outputs in self.nodes):
+                raise NetworkError("the loss comes from no weight inside this tape's `with`; move it in there")
+        self._unclaimed = loss, {source: found[source] for source in found.keys() - wanted}
+        return found
 
     def seed(self) -> int:
         """For one dropout mask."""

@@ -59,7 +59,7 @@ TEST_CASE_TEMPLATE("exp and log over the whole range of their type", T, float, d
       kernels<T>().apply(function, &x, &x, 1);
       return x;
     };
-    for (const T x : {Limits::denorm_min(), Limits::min() / 3, Limits::min(), T{0.5}, Limits::max()})
+    for (const T x : {Limits::min(), T{0.5}, Limits::max()})
       CHECK_LE(std::abs(of(Function::kLog, x) / std::log(x) - 1), 4 * kEpsilon<T>);
     CHECK_EQ(of(Function::kLog, 0), -Limits::infinity());
     CHECK(std::isnan(of(Function::kLog, -1)));

@@ -255,6 +255,7 @@ MISTAKES = [
     (lambda x: nn.cross_entropy(x, [[0, 1, 2], [0]]), ": cross_entropy got the class 2, .*; give the last layer"),
     (lambda x: nn.cross_entropy(x, [0, 1]), f": cross_entropy cannot pair its targets with {SHOWN}"),
     (lambda x: nn.mse(x, [np.ones(3), np.ones(1)]), rf": mse .*{SHOWN} and .*; give the last layer 1 output"),
+    (lambda x: nn.binary_cross_entropy(x, x * 9), ": binary_cross_entropy takes targets from 0 to 1, got 6.8.*; for"),
     (nn.custom_op(np.sum, np.sum), r": custom_op\(sum\) must return a row for each of its 4 rows"),
 ]
 

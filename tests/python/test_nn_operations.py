@@ -23,7 +23,8 @@ def attended(queries, keys):
     return (queries @ keys.T).softmax(-1) @ keys
 
 
-# The letters say what each input is: sequences, rows, a parameter; sequences of images, of one column, of other lengths.
+# A letter says what each input is: (s)equences, (r)ows, a (p)arameter; or sequences of (i)mages, of one (c)olumn, of
+# (t)okens or of (o)ther lengths.
 FUNCTIONS = {
     **{name: ("s", getattr(nn, name), getattr(torch, name)) for name in ("relu", "tanh", "sigmoid", "exp", "abs")},
     "silu": ("i", nn.silu, F.silu),
@@ -88,7 +89,12 @@ def call(module, x):
 MODULES = {
     "Dense": ("s", lambda n: nn.Dense(n, 21), lambda n: torch.nn.Linear(n, 21), call),
     "Dense on rows": ("r", lambda n: nn.Dense(n, 1, False), lambda n: torch.nn.Linear(n, 1, False), call),
-    "Dense on images": ("i", lambda n: nn.Dense(n, 4, tanh=True), lambda n: torch.nn.Linear(n, 4), lambda m, x: m(x).tanh()),
+    "Dense on images": (
+        "i",
+        lambda n: nn.Dense(n, 4, tanh=True),
+        lambda n: torch.nn.Linear(n, 4),
+        lambda m, x: m(x).tanh(),
+    ),
     "LayerNorm": ("s", lambda n: nn.LayerNorm(n, 0.1), lambda n: torch.nn.LayerNorm(n, 0.1), call),
     "LayerNorm on images": ("i", lambda n: nn.LayerNorm(n, 0.1), lambda n: torch.nn.LayerNorm(n, 0.1), call),
     "Embedding": ("t", lambda n: nn.Embedding(6, n), lambda n: torch.nn.Embedding(6, n), call),
@@ -103,10 +109,12 @@ MODULES = {
     "Sequential": (
         "t",
         lambda n: nn.Sequential(nn.Embedding(6, n), nn.Dense(n, 4), nn.silu, nn.LayerNorm(4)),
-        lambda n: torch.nn.Sequential(torch.nn.Embedding(6, n), torch.nn.Linear(n, 4), torch.nn.SiLU(), torch.nn.LayerNorm(4)),
+        lambda n: torch.nn.Sequential(
+            torch.nn.Embedding(6, n), torch.nn.Linear(n, 4), torch.nn.SiLU(), torch.nn.LayerNorm(4)
+        ),
         call,
     ),
-}  # fmt: skip
+}
 
 LOSSES = {
     "cross_entropy": (nn.cross_entropy, lambda x, t: F.cross_entropy(x, t, reduction="none")[t >= 0]),

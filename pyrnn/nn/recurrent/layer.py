@@ -231,7 +231,7 @@ class Layer(Module):
 
     def parameters(self) -> tuple[Parameter, ...]:
         """In the core's order."""
-        return self._own_parameters(self)  # type: ignore[no-any-return]
+        return self._own_parameters(self)
 
     def pack(self, trainable: bool) -> core.Pack:
         """The core's copy of the weights as they are now."""
