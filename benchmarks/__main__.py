@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import extremes, jobs, layers, memory, peak, precisions, report, streams, sweep
+from benchmarks.composed import parts, training
 from benchmarks.problem import GATES
 
-# A section's parts, and the thread counts it runs on by default.
+# A section's tables, and the thread counts it runs on by default.
 SECTIONS = {
     "layers": ([layers.run], [1, 2]),
     "jobs": ([jobs.run], [2]),
+    "composed": ([training.run], [2]),
+    "parts": ([parts.run], [2]),
     "memory": ([memory.run], [2]),
     "peak": ([peak.run], [1, 2]),
     "sweep": ([sweep.run, extremes.run], [2]),
@@ -42,7 +45,8 @@ def parse(cores: int) -> Namespace:
     options = parser.parse_args()
     if max(options.threads or [1]) > cores:
         parser.error(f"--threads cannot exceed the {cores} cores that this process may use")
-    if options.data and (missing := [name for name in options.jobs if not (options.data / name).is_dir()]):
+    needed = options.jobs if options.data and options.section in ("jobs", "precisions", "all") else []
+    if missing := [name for name in needed if not (options.data / name).is_dir()]:
         parser.error(f"{options.data} has no folder for {', '.join(missing)}; add them, or choose with --jobs")
     return options
 
@@ -53,9 +57,9 @@ def main() -> None:
     report.table("Machine", list(machine), [machine.values()])
     results: dict[str, Any] = {"machine": machine}
     for name in SECTIONS if options.section == "all" else [options.section]:
-        parts, usual = SECTIONS[name]
+        runs, usual = SECTIONS[name]
         counts = options.threads or sorted({min(threads, cores) for threads in usual})
-        results[name] = [record for threads in counts for part in parts for record in part(threads, options)]
+        results[name] = [record for threads in counts for run in runs for record in run(threads, options)]
         if options.json:  # after each section, so that an interrupted run keeps what it has
             options.json.write_text(json.dumps(results, indent=1) + "\n")
 

@@ -46,7 +46,12 @@ def read_pronunciations(folder: Path, split: str) -> tuple[list[str], list[list[
 
 def read_tagged(folder: Path, split: str) -> tuple[list[list[str]], list[list[str]]]:
     """Sentences as lists of words, and a tag for each word."""
-    sentences = [_columns(lines) for lines in _tsv(folder, split).split("\n\n") if lines.strip()]
+    return read_conll(folder / f"{split}.tsv")
+
+
+def read_conll(path: Path) -> tuple[list[list[str]], list[list[str]]]:
+    """The same from any file with a word and its tag on each line, and a blank line after each sentence."""
+    sentences = [_columns(lines) for lines in path.read_text(encoding="utf-8").split("\n\n") if lines.strip()]
     return [words for words, _ in sentences], [tags for _, tags in sentences]
 
 
