@@ -36,9 +36,6 @@ class Linear(Module):
     def parameters(self) -> tuple[Parameter, ...]:
         return (self.weight,) if self.bias is None else (self.weight, self.bias)
 
-    def _set_precision(self, precision: str) -> None:
-        self.precision = precision
-
     def _matrix(self) -> Array:
         return self.weight.data
 

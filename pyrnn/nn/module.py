@@ -161,6 +161,8 @@ class Module:
 
     def _set_precision(self, precision: str) -> None:
         """For a module whose products can be narrow, and which so must know more than its weights' type."""
+        if isinstance(vars(self).get("precision"), str):
+            self.precision = precision
 
     def _parts(self) -> Iterable[tuple[str, Module | Parameter]]:
         return _parts_among(vars(self).items())

@@ -239,7 +239,7 @@ class Layer(Module):
         return self._packs.get(versions, trainable, self._make_pack)
 
     def _set_precision(self, precision: str) -> None:
-        self.precision = precision
+        super()._set_precision(precision)
         vars(self).pop("_architecture", None)
 
     def __getstate__(self) -> dict[str, Any]:
