@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pyrnn.forecasting.migration import from_version_1
+from pyrnn.forecasting.migration import OPTIONS_SINCE_1, from_version_1
 from pyrnn.storage import Saved
 
 Description = dict[str, Any]
@@ -18,7 +18,7 @@ _OPTIONS_SINCE_1: dict[str, Description] = {
     "Seq2Seq": _WRITER,
     "OneToMany": _WRITER | {"inputs": "auto"},
     "LanguageModel": {"network": None, "loss": None},
-    "Forecaster": {},
+    "Forecaster": OPTIONS_SINCE_1,
 }
 
 

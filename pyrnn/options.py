@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NoReturn
@@ -57,6 +57,10 @@ class Options:
     horizon: int = 1
     window: int | Literal["auto"] = "auto"
     quantiles: list[float] | None = None
+    target: Any = None
+    known: Any = None
+    id_column: Any = None
+    time_column: Any = None
 
     @property
     def truncation(self) -> int | None:
@@ -184,6 +188,17 @@ def _inputs(name: str, value: Any) -> Any:
     return checks.choice(f"{name}, if not a dict,", value, kinds)
 
 
+def _column(name: str, value: Any) -> str | int:
+    if isinstance(value, bool) or not isinstance(value, (str, int, np.integer)):
+        raise TypeError(f"{name} must name a column, got {value!r}")
+    return str(value) if isinstance(value, str) else int(value)
+
+
+def _columns(name: str, value: Any) -> str | int | list[str | int]:
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return [_column(name, column) for column in value] if is_several else _column(name, value)
+
+
 _TOKENIZER = _one_of("auto", "words", "chars")
 CHECKS: dict[str, Check] = {
     "cell": _one_of(*CELLS),
@@ -223,6 +238,10 @@ CHECKS: dict[str, Check] = {
     "horizon": checks.integer,
     "window": _or("auto", checks.integer),
     "quantiles": _or(None, _quantiles),
+    "target": _or(None, _columns),
+    "known": _or(None, _columns),
+    "id_column": _or(None, _column),
+    "time_column": _or(None, _column),
 }
 
 # These steer a run, and may differ from one partial_fit to the next. The others shape the network.

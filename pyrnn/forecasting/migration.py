@@ -8,6 +8,8 @@ from pyrnn.forecasting.calendar import Calendar
 from pyrnn.forecasting.memories import TRAINING_SERIES, Memories, Memory
 from pyrnn.forecasting.series import Series
 
+OPTIONS_SINCE_1: dict[str, Any] = {}  # with the values under which it behaves as it did
+
 
 def from_version_1(head: dict[str, Any]) -> dict[str, Any]:
     """It returned to the training mean from any level, never had a unit of 0, and let any forecast be negative."""

@@ -13,6 +13,10 @@ OPTIONS = {
     "horizon": "How many steps ahead to forecast.",
     "window": 'How many past steps a forecast reads, or "auto" to choose from the horizon, the season and the data.',
     "quantiles": "Numbers between 0 and 1, to forecast those quantiles; or None.",
+    "target": "The column or columns to forecast. The others are then inputs, of which only the past is known.",
+    "known": "The columns whose future is known too, such as planned promotions.",
+    "id_column": 'For a long frame, the column that names each row\'s series. "unique_id" needs no naming.',
+    "time_column": 'The column of dates or step numbers. "ds" needs no naming.',
     "network": "Your own layers in place of the default ones: a subclass of `nn.Module`, which is called with each "
     "input's size. Its `forward` is called with each input's tensor, and returns features for the head. The options "
     "that shape the default layers, dropout among them, then do nothing.",

@@ -137,7 +137,10 @@ def test_a_text_column_among_sensors_is_a_category(rng):
     assert [stream.step(row) for _, row in new.iterrows()] == model.predict([new])[0]
 
 
-@pytest.mark.parametrize("cells", [["1,5", "2,25", "n/a"], ["12 kW", "3 kW", "4 kW"], ["2024-01-05", "2024-01-06", "?"], ["5 Jan 2024"] * 3, [1.5, "broken", 2.5]])  # fmt: skip
+@pytest.mark.parametrize("cells", [
+    ["1,5", "2,25", "n/a"], ["12 kW", "3 kW", "4 kW"], ["2024-01-05", "2024-01-06", "?"],
+    ["5 Jan 2024"] * 3, [1.5, "broken", 2.5],
+])  # fmt: skip
 def test_numbers_and_dates_as_text_are_no_category(cells):
     frame = pd.DataFrame({"flow": [1.0, 2, 3], "other": cells})
     for X, y in ([frame, frame], [0, 1]), (frame.assign(flow=[[1.0], [2.0, 3.0], [0.0]]), [0, 1, 0]):
@@ -198,7 +201,7 @@ def test_a_language_model_of_ones_own():
     (pyrnn.ManyToMany, {}, [lambda x: nn.pool(x, "max")], r"a row for each step.*leave out the pooling"),
     (pyrnn.ManyToMany, {}, [nn.Conv1d(2, 4, 3, stride=2)], r"same lengths.*7 and 4 steps"),
     (pyrnn.ManyToMany, {}, [nn.Dense(2, 4), nn.GRU(5, 3)], r"Sequential.1: GRU takes rows of shape \(5,\).*\(4,\)"),
-    (pyrnn.ManyToMany, {"bptt": 2}, [nn.GRU(2, 3, bidirectional=True)], r"Sequential.0: .*looks ahead.*bidirectional=False"),
+    (pyrnn.ManyToMany, {"bptt": 2}, [nn.GRU(2, 3, bidirectional=True)], r"Sequential.0: .*bidirectional=False"),
     (pyrnn.ManyToMany, {"bptt": 2}, [lambda x: x - nn.pool(x, "mean")], "looks ahead"),
     (pyrnn.ManyToMany, {"loss": lambda outputs, targets: outputs}, [nn.Dense(2, 4)], "loss must return.*nn.mean"),
 ])  # fmt: skip

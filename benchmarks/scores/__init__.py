@@ -1,0 +1,1 @@
+"""The jobs of `benchmarks.quality`, a file for each field."""

@@ -1,0 +1,13 @@
+"""Speech, images and sensors."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import pyrnn
+from benchmarks import datasets
+from benchmarks.scores.trial import Job, with_defaults
+
+JOBS: dict[str, Job] = {
+    "japanese_vowels": partial(with_defaults, pyrnn.ManyToOne, datasets.read_series_npz, "japanese_vowels"),
+}

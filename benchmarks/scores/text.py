@@ -1,0 +1,69 @@
+"""Classifying, tagging, modelling and translating text."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+import pyrnn
+from benchmarks import datasets
+from benchmarks.scores.trial import Job, Scores, Trial, with_defaults
+
+
+def shakespeare(trial: Trial) -> Scores:
+    train, dev, test = (
+        datasets.read_text(trial.data / "tiny_shakespeare", split) for split in ("train", "dev", "test")
+    )
+    model = trial.fit(pyrnn.LanguageModel(hidden_size=384, epochs=12, learning_rate=1e-2, weight_decay=0.04), train)
+    yield "nats a character on dev", math.log(model.perplexity(dev))
+    if trial.split == "test":
+        yield "on dev + test", math.log(model.perplexity(dev + test))
+
+
+def pronunciation(trial: Trial) -> Scores:
+    read = partial(datasets.read_pronunciations, trial.data / "cmudict_g2p")
+    model = pyrnn.Seq2Seq(
+        cell="lstm", hidden_size=192, num_layers=2, dropout=0.15, batch_size=128, epochs=14, weight_decay=0.05
+    )
+    trial.fit(model, *read("train"))
+    listed = defaultdict(list)
+    for word, phones in zip(*read(trial.split), strict=True):
+        listed[word].append(phones)
+    for label, width in [("word error rate, beam 5", 5), ("greedy", 1)]:
+        said = model.predict(list(listed), beam_size=width)
+        yield label, float(np.mean([phones not in right for phones, right in zip(said, listed.values(), strict=True)]))
+
+
+def translation(attention: bool, trial: Trial) -> Scores:
+    import sacrebleu
+
+    read = partial(datasets.read_labelled, trial.data / "tatoeba_en_zh")
+    model = pyrnn.Seq2Seq(
+        attention=attention,
+        hidden_size=256,
+        embedding_size=128,
+        subwords=True,
+        dropout=0.25,
+        learning_rate=3e-3,
+        epochs=12,
+    )
+    english, chinese = read(trial.split)
+    written = trial.fit(model, *read("train")).predict(english, beam_size=5)
+    for source, translated in zip(english[:6], written, strict=False):
+        print(f"    {source} -> {translated}")
+    yield "BLEU", sacrebleu.corpus_bleu(written, [chinese], tokenize="zh").score
+    yield "chrF", sacrebleu.corpus_chrf(written, [chinese]).score
+
+
+JOBS: dict[str, Job] = {
+    "ud_english_ewt": partial(with_defaults, pyrnn.ManyToMany, datasets.read_tagged, "ud_english_ewt"),
+    "waimai_zh": partial(with_defaults, pyrnn.ManyToOne, datasets.read_labelled, "waimai_zh"),
+    "sentence_polarity": partial(with_defaults, pyrnn.ManyToOne, datasets.read_labelled, "sentence_polarity"),
+    "tiny_shakespeare": shakespeare,
+    "cmudict_g2p": pronunciation,
+    "tatoeba_attention": partial(translation, True),
+    "tatoeba_plain": partial(translation, False),
+}
