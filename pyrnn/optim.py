@@ -10,6 +10,7 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.native import Array, core, kernels_for
+from pyrnn.nn._batch_loops import mark_changed, optimizer_operands
 from pyrnn.nn.gradients import Gradient, RowGradient
 from pyrnn.nn.module import Module, matching_arrays
 from pyrnn.nn.parameter import Parameter
@@ -81,6 +82,9 @@ class Optimizer:
             raise TypeError(f"the gradient must map names to arrays, got {type(given).__name__}")
         checked = self._by_parameter(given)
         parameters = self.trained()
+        for parameter in parameters:
+            if parameter not in self._averages:  # it was frozen until now
+                self._averages[parameter] = self._new_averages(parameter)
         norm = self.apply(parameters, [checked[parameter] for parameter in parameters])
         if not math.isfinite(norm):
             raise FloatingPointError(
@@ -95,21 +99,13 @@ class Optimizer:
 
     def apply(self, parameters: Sequence[Parameter], gradients: Sequence[Gradient]) -> float:
         """`step` for gradients that need no checks. A norm that is not finite means that nothing changed."""
-        slots, forms = [], []
-        for parameter, gradient in zip(parameters, gradients, strict=True):
-            averages = self._averages.get(parameter) or self._averages.setdefault(
-                parameter, self._new_averages(parameter)
-            )
-            slots.append((parameter.data, *averages, parameter.decays))
-            is_plain = type(gradient) is np.ndarray and not parameter.by_rows
-            forms.append(gradient if is_plain else _in_form_of(parameter, gradient))
+        slots, forms = optimizer_operands(parameters, gradients, self._averages, _in_form_of)
         decays = self.momentum, self.square_decay, self.epsilon, self.weight_decay
         settings = core.OptimizerSettings(self.rule, self.learning_rate, *decays, self.clip_norm or 0.0)
         try:
-            norm = kernels_for(self._dtype).optimizer_step(settings, self.steps + 1, tuple(slots), tuple(forms))
+            norm = kernels_for(self._dtype).optimizer_step(settings, self.steps + 1, slots, forms)
         finally:
-            for parameter in parameters:
-                parameter.changed()
+            mark_changed(parameters)
         self.steps += math.isfinite(norm)
         return norm
 

@@ -16,6 +16,7 @@ from pyrnn.data.shards import Shards
 from pyrnn.heads import Head, Loss, Targets, custom_loss
 from pyrnn.inputs import Encoded, Inputs
 from pyrnn.native import FLOAT_TYPES, Array
+from pyrnn.nn._batch_loops import gradients_of
 from pyrnn.nn.carry import Carry
 from pyrnn.nn.gradients import Gradient, finished
 from pyrnn.nn.losses import row_chunks
@@ -28,6 +29,8 @@ STEPS_AT_ONCE = (
 )  # in a batch that is not trained on: enough to hide Python's share, and few enough for the cache
 NUMBERS_AT_ONCE = 1 << 19  # of such a batch's input, so that wide steps, such as images, stay in cache once scaled
 NARROWED_FROM = 128  # outputs; a smaller dense layer would gain no time for the accuracy that it lost
+ONE = {dtype: np.ones((1, 1), dtype) for dtype in FLOAT_TYPES.values()}  # the gradient of a loss with respect to itself
+WHOLE_SEQUENCES = nullcontext()
 Tensors = dict[str, nn.Tensor]
 
 
@@ -102,8 +105,8 @@ class Predictor(nn.Module):
         """The gradients are those of the mean loss. Dropout acts only with a generator."""
         with nn.Tape(rng, dropout=rng is not None) as tape, _carried(carry, batch):
             loss = self.loss(data, batch, rng)
-        found = tape.backward({loss.mean: np.ones((1, 1), self.dtype)})
-        return loss, [finished(found.get(parameter), parameter) for parameter in parameters]
+        found = tape.backward({loss.mean: ONE[self.dtype]})
+        return loss, gradients_of(parameters, found, finished)
 
     def mean_loss(self, data: Dataset, shards: Shards) -> float:
         sums, carry = np.zeros(2), Carry(self.network)
@@ -160,7 +163,7 @@ class Predictor(nn.Module):
 def _carried(carry: Carry | None, batch: Batch) -> Any:
     """State goes on from one window of the same sequences to the next."""
     if carry is None or batch.stop == WHOLE:
-        return nullcontext()
+        return WHOLE_SEQUENCES
     if not batch.start:
         carry.kept = {}
     return carry

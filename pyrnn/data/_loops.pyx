@@ -1,6 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The loops over Python objects and ragged data that would be slow in Python."""
 
+cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
@@ -9,6 +10,8 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 import numpy as np
+
+cnp.import_array()
 
 ctypedef fused Raw:
     float
@@ -107,24 +110,32 @@ def restore_tokens(list tokens, const int32_t[::1] ids, const int64_t[::1] lengt
     return samples
 
 
-def take_ids(const int32_t[::1] ids, const int64_t[::1] ends, const int64_t[::1] rows, int64_t start, int64_t stop):
+def take_ids(cnp.ndarray ids, cnp.ndarray ends, cnp.ndarray rows, int64_t start, int64_t stop):
     """Steps [start, stop) of the given rows, end to end, and how many each gave. Row r is ids[ends[r]:ends[r + 1]]."""
-    cdef Py_ssize_t i, total = 0
-    lengths = np.empty(rows.shape[0], np.int64)
-    cdef int64_t[::1] counts = lengths
+    # It runs for every batch, and memory views would take longer to set up than the copying does.
+    ids, ends, rows = vector_of(ids, cnp.NPY_INT32), vector_of(ends, cnp.NPY_INT64), vector_of(rows, cnp.NPY_INT64)
+    cdef const int64_t* bounds = <int64_t*>ends.data
+    cdef const int64_t* picked = <int64_t*>rows.data
+    cdef cnp.npy_intp i, total = 0
+    cdef cnp.ndarray lengths = cnp.PyArray_SimpleNew(1, rows.shape, cnp.NPY_INT64)
+    cdef int64_t* counts = <int64_t*>lengths.data
     for i in range(rows.shape[0]):
-        if not (start >= 0 and 0 <= rows[i] < ends.shape[0] - 1 and 0 <= ends[rows[i]] <= ends[rows[i] + 1] <= ids.shape[0]):
-            raise IndexError(f"there is no row {rows[i]}")
-        counts[i] = max(0, min(stop, ends[rows[i] + 1] - ends[rows[i]]) - start)
+        row = picked[i]
+        if not (start >= 0 and 0 <= row < ends.shape[0] - 1 and 0 <= bounds[row] <= bounds[row + 1] <= ids.shape[0]):
+            raise IndexError(f"there is no row {row}")
+        counts[i] = max(0, min(stop, bounds[row + 1] - bounds[row]) - start)
         total += counts[i]
-    result = np.empty(total, np.int32)
-    cdef int32_t[::1] view = result
+    cdef cnp.ndarray taken = cnp.PyArray_SimpleNew(1, &total, cnp.NPY_INT32)
     total = 0
     for i in range(rows.shape[0]):
         if counts[i]:
-            memcpy(&view[total], &ids[ends[rows[i]] + start], counts[i] * sizeof(int32_t))
+            memcpy(<int32_t*>taken.data + total, <int32_t*>ids.data + bounds[picked[i]] + start, counts[i] * sizeof(int32_t))
             total += counts[i]
-    return result, lengths
+    return taken, lengths
+
+
+cdef cnp.ndarray vector_of(cnp.ndarray array, int kind):
+    return cnp.PyArray_FROMANY(array, kind, 1, 1, cnp.NPY_ARRAY_CARRAY_RO)
 
 
 def standardize(const Raw[:, ::1] raw, const double[::1] mean, const double[::1] factor, Real[:, ::1] out):

@@ -49,6 +49,22 @@ class Ids:
 
 
 @dataclass
+class Rows:
+    """Sequences of the rows of one table, given by their places."""
+
+    table: Array
+    places: Ids
+
+    @property
+    def lengths(self) -> Array:
+        return self.places.lengths
+
+    def take(self, batch: Batch) -> tuple[Array, Array]:
+        places, lengths = self.places.take(batch)
+        return self.table.take(places, axis=0), lengths
+
+
+@dataclass
 class Dataset:
     inputs: Any  # a column for each input, as `pyrnn.inputs.Encoded`
     targets: Column

@@ -12,7 +12,7 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.data import _loops
-from pyrnn.data.batches import Batch
+from pyrnn.data.batches import Batch, Column, Ids, Rows
 from pyrnn.data.outliers import flattened_features
 from pyrnn.data.shards import Shards
 from pyrnn.data.tokens import Vocabulary
@@ -20,6 +20,7 @@ from pyrnn.data.values import Summary, Values
 from pyrnn.native import Array
 
 LINEAR_REACH = 4.0  # deviations; beyond them a close-up grows only as the logarithm
+HELD_NUMBERS = 1 << 20  # beyond them, batches are large enough that scaling each again costs little
 MOST_CATEGORIES = 256  # of a column, since each takes a feature; rarer ones are read like one never seen
 FEW_SENTINELS = 3  # distinct values; more than these are a tail of real targets, which the outputs must reach
 
@@ -167,6 +168,15 @@ class Scaled:
         for (feature, _), flags in zip(self.scaler.categories, self._category_flags, strict=True):
             more.append(flags[np.nan_to_num(raw[:, feature], nan=-1).astype(int)])
         return np.concatenate([scaled, *more], axis=1, dtype=self.dtype) if more else scaled, lengths
+
+    def for_many_passes(self) -> Column:
+        """Scaled once and for all, if that takes little memory."""
+        steps = int(self.lengths.sum())
+        if steps * self.scaler.size > HELD_NUMBERS:
+            return self
+        return Rows(
+            self.take(Batch(np.arange(len(self.lengths))))[0], Ids(np.arange(steps, dtype=np.int32), self.lengths)
+        )
 
     @cached_property
     def _category_flags(self) -> list[Array]:

@@ -113,7 +113,8 @@ class Inputs:
             raw = fields.raw[name]
             if isinstance(codec, Scaler):
                 assert isinstance(raw, Values)
-                columns[name] = codec.column(raw, dtype)
+                scaled = codec.column(raw, dtype)
+                columns[name] = scaled if word_dropout is None else scaled.for_many_passes()
             elif word_dropout is None:
                 columns[name] = codec.column(raw)
             else:

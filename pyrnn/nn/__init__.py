@@ -18,6 +18,8 @@ Example:
     (2, 2)
 """
 
+__path__ = __import__("pkgutil").extend_path(__path__, __name__)  # see pyrnn/__init__.py
+
 from pyrnn.nn.activations import abs, exp, log, relu, sigmoid, silu, softmax, tanh
 from pyrnn.nn.attention import attend
 from pyrnn.nn.convolution import Conv1d

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,16 @@ class Lookup(Tensor):
     """The rows of a `table` that `places` picks. A recurrent layer multiplies each distinct row only once, so they are
     copied out only if something else asks for the values."""
 
+    _values: Array | None = None
+
     def __init__(self, table: Tensor, places: Array, lengths: Array | None) -> None:
         self.table, self.places, self.lengths, self.shape, self.shared = table, places, lengths, table.shape, False
 
-    @cached_property
+    @property
     def values(self) -> Array:  # type: ignore[override]
-        return kernels_for(self.dtype).embed(self.table.values, self.places[:, None])
+        if self._values is None:
+            self._values = kernels_for(self.dtype).embed(self.table.values, self.places[:, None])
+        return self._values
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -115,8 +115,10 @@ def with_gradients(
 
 def row_chunks(rows: int, outputs: int) -> list[slice]:
     """Cuts so many rows into chunks whose outputs fit OUTPUTS_AT_ONCE. There is always one."""
+    if rows * outputs <= OUTPUTS_AT_ONCE:
+        return [slice(None)]
     size = max(128, OUTPUTS_AT_ONCE // outputs)
-    return [slice(first, first + size) for first in range(0, max(rows, 1), size)]
+    return [slice(first, first + size) for first in range(0, rows, size)]
 
 
 def dense_loss(dense: Dense, x: Tensor, loss_of: Callable[[Array, slice], float], scale: float) -> tuple[Tensor, float]:

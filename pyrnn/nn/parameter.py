@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -10,10 +9,10 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.native import Array
+from pyrnn.nn._batch_loops import mark_changed
 from pyrnn.nn.tensors import FLOATS, Tensor
 
 PackT = TypeVar("PackT")
-_versions = itertools.count()
 
 
 class Parameter(Tensor):
@@ -35,6 +34,7 @@ class Parameter(Tensor):
     """
 
     tracked = True  # until it is frozen
+    version: int  # differs from all earlier ones once the weights have changed
     by_rows = False  # an optimiser updates only the rows that were used
 
     def __init__(self, array: Any, *, decays: bool = True) -> None:
@@ -53,7 +53,7 @@ class Parameter(Tensor):
 
     def changed(self) -> None:
         """Call it once new values are in place."""
-        self.version = next(_versions)
+        mark_changed((self,))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

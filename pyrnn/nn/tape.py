@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from pyrnn import checks
 from pyrnn.native import Array
+from pyrnn.nn._batch_loops import active, backpropagate, gradients_of, recording
 from pyrnn.nn.errors import NetworkError
 from pyrnn.nn.gradients import Gradient, added, finished
 
 Backward = Callable[..., Sequence[Any]]  # from the gradient of each output to that of each input; None is zero
-active: ContextVar[Tape | None] = ContextVar("tape", default=None)  # each thread has its own
+__all__ = ["Tape", "active", "recording", "untaped"]
 
 
 class Tape:
@@ -62,7 +62,7 @@ class Tape:
         if hasattr(module, "named_parameters"):
             named = {name: parameter for name, parameter in module.named_parameters().items() if parameter.tracked}
             found = self._claim(loss, set(named.values())) if named else {}
-            return {name: finished(found.get(parameter), parameter) for name, parameter in named.items()}
+            return dict(zip(named, gradients_of(named.values(), found, finished), strict=True))
         if not hasattr(module, "tracked"):
             raise TypeError(f"gradients are taken for a module or a tensor, got {type(module).__name__}")
         if not module.tracked:
@@ -85,9 +85,10 @@ class Tape:
 
     def seed(self) -> int:
         """For one dropout mask."""
-        if not isinstance(self._random, np.random.Generator):  # made late, since that takes as long as a small batch
+        if type(self._random) is not np.random.Generator:  # made late, since that takes as long as a small batch
             self._random = checks.generator(self._random)
-        return int(self._random.bit_generator.random_raw())
+        seed: int = self._random.bit_generator.random_raw()
+        return seed
 
     def record(self, backward: Backward, inputs: Sequence[Any], *outputs: Any) -> None:
         """`backward` must not change the gradients that it is given, nor anything that a second call would need."""
@@ -97,15 +98,7 @@ class Tape:
 
     def backward(self, gradients: dict[Any, Array], keep: Any = ()) -> dict[Any, Gradient]:
         """From the gradients of some outputs to those of the weights, and of the tensors to `keep`."""
-        found: dict[Any, Any] = gradients
-        for backward, inputs, outputs in reversed(self.nodes):
-            if found.keys().isdisjoint(outputs):
-                continue
-            given = [found.get(output) if output in keep else found.pop(output, None) for output in outputs]
-            for source, gradient in zip(inputs, backward(*given), strict=True):
-                if gradient is not None and source.tracked:
-                    found[source] = added(found[source], gradient) if source in found else gradient
-        return found
+        return backpropagate(self.nodes, gradients, keep, added)
 
 
 class untaped:
@@ -116,13 +109,3 @@ class untaped:
 
     def __exit__(self, *error: object) -> None:
         active.reset(self._token)
-
-
-def recording(*inputs: Any) -> Tape | None:
-    """The tape, if there is one and a gradient must reach any of these tensors."""
-    tape = active.get()
-    if tape is not None:
-        for tensor in inputs:
-            if tensor.tracked:
-                return tape
-    return None

@@ -13,6 +13,7 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.native import FLOAT_TYPES, Array, core, kernels_for, split
+from pyrnn.nn._batch_loops import arrays_of, versions_of
 from pyrnn.nn.errors import NetworkError
 from pyrnn.nn.initializers import Initializer, initializer_for
 from pyrnn.nn.module import Module
@@ -235,7 +236,7 @@ class Layer(Module):
 
     def pack(self, trainable: bool) -> core.Pack:
         """The core's copy of the weights as they are now."""
-        versions = [parameter.version for parameter in self.parameters()], self.precision
+        versions = versions_of(self.parameters()), self.precision
         return self._packs.get(versions, trainable, self._make_pack)
 
     def _set_precision(self, precision: str) -> None:
@@ -250,8 +251,7 @@ class Layer(Module):
         return attrgetter(*self._names.split())
 
     def _make_pack(self, trainable: bool) -> core.Pack:
-        weights = tuple([parameter.data for parameter in self.parameters()])
-        return kernels_for(self.dtype).Pack(self._architecture, weights, trainable)
+        return kernels_for(self.dtype).Pack(self._architecture, arrays_of(self.parameters()), trainable)
 
     def _cell_options(self) -> dict[str, Any]:
         """The cell's own arguments to `core.Architecture`."""

@@ -59,13 +59,18 @@ class Recurrence:
 def by_pass(rows: Array | None, passes: int) -> Any:
     if rows is None:
         return None
-    return np.ascontiguousarray(rows.reshape(len(rows), passes, rows.shape[1] // passes).swapaxes(0, 1))
+    count, width = rows.shape
+    return np.ascontiguousarray(
+        rows[None] if passes == 1 else rows.reshape(count, passes, width // passes).swapaxes(0, 1)
+    )
 
 
 def by_sample(state: Array | None) -> Any:
     if state is None:
         return None
-    return state[0] if len(state) == 1 else np.concatenate(state, axis=1)
+    return (
+        state[0] if len(state) == 1 else state.transpose(1, 0, 2).reshape(state.shape[1], len(state) * state.shape[2])
+    )
 
 
 @operation
