@@ -57,11 +57,11 @@ class Network(nn.Module):
 
 
 class Predictor(nn.Module):
-    """Its weights are the network's, under their own names, and then "head.weight" and "head.bias"."""
+    """Its weights are the network's, under their own names, and then the head's, such as "head.weight"."""
 
     def __init__(self, options: Options, inputs: Inputs, network: Network, head: Head) -> None:
         self.options, self.inputs, self.network, self.head = options, inputs, network, head
-        self.dense = nn.Dense(network.output_size, head.size, precision=options.precision)
+        self.dense = head.new_layer(network.output_size, options.precision)
         self._copies: PackCache[Any] = PackCache()
         self.convert(options.precision)
 
@@ -85,7 +85,8 @@ class Predictor(nn.Module):
 
     def loss(self, data: Dataset, batch: Batch, rng: np.random.Generator | None = None) -> Loss:
         values, lengths = data.targets.take(batch)
-        targets = Targets(values, lengths, data.step_weights(batch, lengths))
+        weights = data.step_weights(batch, lengths)
+        targets = Targets(values, lengths, weights, has_start=not batch.start, has_end=batch.stop == WHOLE)
         features = self.network.taught(data.inputs.tensors(batch, rng), targets)
         return self.head_loss(nn.dropout(features, self.network.head_dropout), targets)
 
@@ -118,12 +119,18 @@ class Predictor(nn.Module):
 
     def features(self, inputs: Encoded, rows: Array | None = None) -> Iterator[tuple[Batch, Array]]:
         """What the head reads, a batch at a time and in order."""
-        carry = None
-        for batch in self.batches(inputs.lengths, rows):
-            carry = Carry(self.network) if carry is None and batch.stop != WHOLE else carry
-            with untaped(), _carried(carry, batch):
-                values = self.network.forward(inputs.tensors(batch)).values
-            yield batch, values
+        return ((batch, features.values) for batch, features in self._forward(inputs, rows))
+
+    def whole_outputs(self, inputs: Encoded, rows: Array | None = None) -> Iterator[tuple[Array, nn.Tensor]]:
+        """Some samples at a time and in order: their rows, and the head's outputs for each as one whole sequence."""
+        pieces: list[tuple[Array, Any]] = []
+        for batch, features in self._forward(inputs, rows):
+            pieces.append((self.read_out(features.values), features.lengths))
+            if batch.stop == WHOLE or batch.stop >= inputs.lengths[batch.rows].max():
+                outputs, lengths = zip(*pieces, strict=True)
+                pieces = []
+                values = stacked(outputs, sum(map(len, outputs)))
+                yield batch.rows, nn.Tensor(values, sum(lengths[1:], lengths[0]), (self.head.size,))
 
     def apply(self, inputs: Encoded, finish: Callable[[Array], Array] | None) -> Array:
         """`finish` of the head's outputs, or else the features, for all the data in order."""
@@ -154,6 +161,14 @@ class Predictor(nn.Module):
     def steps_at_once(self) -> int:
         width = sum(codec.width for codec in self.inputs.codecs.values() if isinstance(codec, Scaler))
         return self.network.steps_at_once(max(128, min(STEPS_AT_ONCE, NUMBERS_AT_ONCE // max(width, 1))))
+
+    def _forward(self, inputs: Encoded, rows: Array | None) -> Iterator[tuple[Batch, nn.Tensor]]:
+        carry = None
+        for batch in self.batches(inputs.lengths, rows):
+            carry = Carry(self.network) if carry is None and batch.stop != WHOLE else carry
+            with untaped(), _carried(carry, batch):
+                features = self.network.forward(inputs.tensors(batch))
+            yield batch, features
 
     def _parts(self) -> Iterator[tuple[str, nn.Module | nn.Parameter]]:
         yield from self.network._parts()

@@ -21,6 +21,9 @@ class Targets(NamedTuple):
     values: Array  # ids, or rows of numbers
     lengths: Array
     weights: Array | None = None  # one for each id or row
+    # False for a window, as under bptt, whose first or last step may lie in the middle of a sequence.
+    has_start: bool = True
+    has_end: bool = True
 
 
 class Loss(NamedTuple):
@@ -31,6 +34,12 @@ class Loss(NamedTuple):
 
 @dataclass
 class Head:
+    """It holds only what a model file describes, so copies of a model share it. Its weights are in its `new_layer`.
+
+    `decide` and `probabilities` take each row alone. A head that needs whole sequences overrides `loss`, whose
+    features and targets have their lengths, and predicts from `Predictor.whole_outputs`.
+    """
+
     kind: ClassVar[str]  # its name in saved models
     # For a model that writes: the shortest and longest training target, and the mean steps written for each step read.
     extent: list[float] | None = field(default=None, kw_only=True)
@@ -39,6 +48,10 @@ class Head:
     def size(self) -> int:
         """The number of outputs."""
         raise NotImplementedError
+
+    def new_layer(self, features: int, precision: str) -> nn.Dense:
+        """From the features to the outputs. A subclass of `Dense` may hold more weights, which train and are saved."""
+        return nn.Dense(features, self.size, precision=precision)
 
     def column(self, targets: Any, dtype: np.dtype[Any]) -> Column:
         raise NotImplementedError

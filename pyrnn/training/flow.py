@@ -124,7 +124,7 @@ def _up_to_last_targets(predictor: Predictor, data: Dataset, rows: Array) -> Ite
 
 def _probe(predictor: Predictor, data: Dataset, batch: Batch) -> tuple[Recurrence, Array]:
     """A pass of the layers that are followed, and the gradient of the summed loss at their top layer's last states."""
-    network, targets = predictor.network, Targets(*data.targets.take(batch))
+    network, targets = predictor.network, Targets(*data.targets.take(batch), has_end=batch.stop == WHOLE)
     with nn.Tape(dropout=False) as tape:
         features = network.taught(data.inputs.tensors(batch), targets)
         passes = [(node, outputs) for node, _, outputs in tape.nodes if isinstance(node, Recurrence)]
@@ -135,7 +135,8 @@ def _probe(predictor: Predictor, data: Dataset, batch: Batch) -> tuple[Recurrenc
         size = recurrence.layer.output_size
         if network.flow_from == "head":
             features = h[..., -size:]
-            targets = Targets(targets.values[np.cumsum(targets.lengths) - 1], np.ones_like(targets.lengths))
+            last = targets.values[np.cumsum(targets.lengths) - 1]
+            targets = Targets(last, np.ones_like(targets.lengths), has_start=False, has_end=False)
         loss = predictor.head_loss(features, targets)
     found = tape.backward({loss.mean: np.full((1, 1), max(loss.targets, 1), predictor.dtype)}, keep=(y, h))
     gradient = np.asarray(found[h])[:, -size:] if h in found else np.zeros((len(h), size))
