@@ -15,17 +15,42 @@ _MAX_THREADS = 1024
 
 
 def get_num_threads() -> int:
-    """The size of the thread pool."""
+    """The size of the thread pool.
+
+    It starts as `PYRNN_NUM_THREADS`, else `OMP_NUM_THREADS`, else the number of cores that the process may use.
+
+    Example:
+        >>> pyrnn.get_num_threads() >= 1
+        True
+    """
     return core.get_num_threads()
 
 
 def set_num_threads(count: int) -> None:
-    """Set the size of the thread pool, for the whole process."""
+    """Set the size of the thread pool, for the whole process.
+
+    Args:
+        count: From 1 to 1,024. The calling thread is one of them.
+
+    Example:
+        >>> before = pyrnn.get_num_threads()
+        >>> pyrnn.set_num_threads(1)
+        >>> pyrnn.get_num_threads()
+        1
+        >>> pyrnn.set_num_threads(before)
+    """
     core.set_num_threads(checks.integer("the number of threads", count, 1, _MAX_THREADS))
 
 
 def show_config() -> None:
-    """Print the instruction set in use, the number of threads and the versions."""
+    """Print the instruction set in use, the number of threads and the versions.
+
+    Example:
+        >>> pyrnn.show_config()
+        pyrnn ...
+        instruction set: ...
+        threads: ...
+    """
     print(f"pyrnn {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
     print(f"compiler: {core.compiler}")
     print(f"instruction set: {core.instruction_set()} (this CPU runs {', '.join(core.supported_instruction_sets())})")

@@ -34,8 +34,12 @@ cdef enum:
 cdef class Stream:
     """Steps a layer as its input arrives. Any chunking gives the bits of a whole-sequence call.
 
-    It keeps the weights that it was made with. With a `batch_size`, arrays have a first axis of that many sequences.
-    Use each stream on one thread at a time.
+    A layer's `stream` method makes one. It keeps the weights that it was made with. With a `batch_size`, arrays have a
+    first axis of that many sequences. Use each stream on one thread at a time.
+
+    Example:
+        >>> pyrnn.GRU(3, 8).stream(batch_size=2).step(np.ones((2, 3))).shape
+        (2, 8)
     """
 
     def __cinit__(self, pack, batch_size=None):
@@ -51,16 +55,46 @@ cdef class Stream:
         return 0 if native(self).run_part(x, 1, y, 1) else -1
 
     def step(self, x, out=None):
-        """(I,) -> (H,). Given `out`, and an `x` of the stream's own type, it allocates nothing."""
+        """Takes one step, and returns its output, of shape (output_size,).
+
+        Args:
+            x: (input_size,).
+            out: An array to write the output to. With it, and an `x` of the stream's own type, nothing is allocated.
+
+        Example:
+            >>> out = np.empty(8, np.float32)
+            >>> pyrnn.GRU(3, 8).stream().step(np.ones(3, np.float32), out=out) is out
+            True
+        """
         return feed(self, x if fits(self, x, ONE_STEP, self.input_size) else converted(self, "x", x, False), ONE_STEP, out)
 
     def run(self, block, out=None):
-        """(T, I) -> (T, H)."""
+        """Takes several steps, and returns their outputs, of shape (steps, output_size).
+
+        Args:
+            block: (steps, input_size).
+            out: An array to write the outputs to.
+
+        Example:
+            >>> pyrnn.GRU(3, 8).stream().run(np.ones((5, 3))).shape
+            (5, 8)
+        """
         cdef cnp.ndarray array = block if is_block(self, block) else converted(self, "block", block, True)
         return feed(self, array, cnp.PyArray_DIM(array, cnp.PyArray_NDIM(array) - 2), out)
 
     def reset(self, rows=None):
-        """Zeroes the state of all sequences, or of those that `rows` picks: an index, a list of them, or a mask."""
+        """Zeroes the state.
+
+        Args:
+            rows: The sequences to start afresh: an index, a list of them, or a mask. By default all.
+
+        Example:
+            >>> stream = pyrnn.GRU(3, 8).stream(batch_size=2)
+            >>> y = stream.step(np.ones((2, 3)))
+            >>> stream.reset(0)
+            >>> stream.state[0].any(axis=1).tolist()
+            [False, True]
+        """
         for row in checks.picked_rows(rows, native(self).sizes.batch):
             native(self).reset(row)
 
@@ -86,7 +120,13 @@ cdef class Stream:
             copy_state(self, cell, part, True)
 
     def copy(self):
-        """Another stream over the same weights, in the same state."""
+        """Another stream over the same weights, in the same state.
+
+        Example:
+            >>> stream = pyrnn.GRU(3, 8).stream()
+            >>> np.array_equal(stream.copy().step(np.ones(3)), stream.step(np.ones(3)))
+            True
+        """
         twin = Stream(self._pack, self.batch_size)
         twin.state = self.state
         return twin

@@ -19,6 +19,23 @@ def from_keras(layer: Any) -> Layer:
     """A layer with a copy of the weights of a built Keras `SimpleRNN`, `GRU`, `LSTM` or `Bidirectional`.
 
     `go_backwards` becomes `reverse=True`, whose outputs stay in the input's order, where Keras reverses them.
+
+    Args:
+        layer: Of Keras 2 or 3, on any backend. For a model, pass `model.get_layer(name)`.
+
+    Returns:
+        An `RNN`, `GRU` or `LSTM`, which takes (batch, time, features).
+
+    Raises:
+        ValueError: If an option cannot be reproduced exactly, such as `hard_sigmoid` or `time_major=True`.
+
+    Example:
+        >>> import keras
+        >>> theirs = keras.layers.LSTM(8)
+        >>> theirs.build((None, None, 3))
+        >>> y, (h, c) = pyrnn.from_keras(theirs)(np.ones((2, 5, 3)))
+        >>> y.shape
+        (2, 5, 8)
     """
     both = _keras_name(type(layer)) == "Bidirectional"
     passes = [layer.forward_layer, layer.backward_layer] if both else [layer]

@@ -23,10 +23,20 @@ _FOREIGN = ("DynamicQuantizeLSTM", "AttnLSTM")  # ONNX Runtime's own recurrent n
 
 
 def from_onnx(path_or_model: Any, *, ignore_stored_inputs: bool = False) -> list[Layer]:
-    """A layer for each RNN, GRU or LSTM node of an ONNX file or `ModelProto`, in graph order.
+    """A layer for each RNN, GRU or LSTM node of an ONNX model, in graph order. The rest is not imported.
 
-    A layer holds no initial state and no lengths, so a node that has them stored in the graph is an error. If you will
-    pass them at each call, set `ignore_stored_inputs`.
+    Args:
+        path_or_model: The path of a file, or an `onnx.ModelProto` with its external data loaded.
+        ignore_stored_inputs: A layer holds no initial state and no lengths, so a node that has them stored in the graph
+            is an error. True says that you will pass them at each call.
+
+    Returns:
+        Layers that take (batch, time, features), whatever the nodes' `layout`.
+
+    Example:
+        >>> pyrnn.GRU(3, 8).to_onnx("layer.onnx")
+        >>> pyrnn.from_onnx("layer.onnx")
+        [GRU(input_size=3, hidden_size=8)]
     """
     ignore = checks.flag("ignore_stored_inputs", ignore_stored_inputs)
     layers = []

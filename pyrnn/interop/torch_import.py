@@ -12,7 +12,17 @@ from pyrnn.optional import require
 def from_torch(module: Any) -> Layer:
     """A layer with a copy of the weights of a `torch.nn.RNN`, `GRU` or `LSTM`, or of one of their cells.
 
-    The layer takes (B, T, I), whatever the module's `batch_first`.
+    Args:
+        module: It must have no `forward` of its own, and no forward hooks.
+
+    Returns:
+        An `RNN`, `GRU` or `LSTM`, which takes (batch, time, features) whatever the module's `batch_first`.
+
+    Example:
+        >>> import torch
+        >>> y, h = pyrnn.from_torch(torch.nn.GRU(3, 8))(np.ones((2, 5, 3)))
+        >>> y.shape, h.shape
+        ((2, 5, 8), (1, 2, 8))
     """
     torch, drop_ins = require("torch"), require("pyrnn.torch")
     known = [getattr(torch.nn, name + end) for name in ("RNN", "GRU", "LSTM") for end in ("", "Cell")]

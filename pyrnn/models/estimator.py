@@ -58,11 +58,27 @@ class Estimator:
     """The constructor only stores its keyword arguments, and what is learned ends in an underscore."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options, by name."""
+        """The options, by name.
+
+        Args:
+            deep: Is there for scikit-learn, and changes nothing.
+
+        Example:
+            >>> pyrnn.ManyToOne(cell="gru").get_params()["cell"]
+            'gru'
+        """
         return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self: EstimatorT, **params: Any) -> EstimatorT:
-        """Change options for the next `fit`, and return the model."""
+        """Change options for the next `fit`, and return the model.
+
+        Args:
+            **params: Any of the constructor's arguments. `fit` checks their values.
+
+        Example:
+            >>> pyrnn.ManyToOne().set_params(hidden_size=8)
+            ManyToOne(hidden_size=8)
+        """
         if unknown := params.keys() - self._defaults():
             raise ValueError(
                 f"{type(self).__name__} has no option {sorted(unknown)}; it has {sorted(self._defaults())}"
@@ -71,14 +87,29 @@ class Estimator:
         return self
 
     def set_output(self: EstimatorT, *, transform: str | None = None) -> EstimatorT:
-        """Make `transform` give a "pandas" or "polars" data frame, or the "default" array; and return the model."""
+        """Choose the container of `transform`'s features, and return the model. Sequences of features stay arrays.
+
+        Args:
+            transform: "pandas" or "polars" for a data frame, "default" for an array, or None to change nothing.
+
+        Example:
+            >>> model = pyrnn.ManyToOne(hidden_size=1, epochs=1).set_output(transform="pandas")
+            >>> model.fit_transform(np.ones((2, 5, 3)), [0, 1]).columns.tolist()
+            ['manytoone0', 'manytoone1']
+        """
         if transform is not None:
             form = checks.choice("transform", transform, ("default", "pandas", "polars"))
             self._sklearn_output_config = {"transform": form}  # the name that `clone` copies
         return self
 
     def get_metadata_routing(self) -> Any:
-        """What the model asks of scikit-learn's metadata routing."""
+        """What the model asks of scikit-learn's metadata routing, as a `MetadataRequest`.
+
+        Example:
+            >>> model = pyrnn.ManyToOne().set_fit_request(sample_weight=True)
+            >>> model.get_metadata_routing().fit.requests["sample_weight"]
+            True
+        """
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
         if "_metadata_request" in vars(self):
@@ -90,19 +121,52 @@ class Estimator:
         return request
 
     def set_fit_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
-        """Ask scikit-learn to route metadata to `fit`, as in `set_fit_request(sample_weight=True)`."""
+        """Ask scikit-learn to route metadata to `fit`, and return the model.
+
+        Args:
+            **requests: For an argument of `fit`, True to have it routed, False not to, None to make passing it an
+                error, or the name under which the caller passes it.
+
+        Example:
+            >>> pyrnn.ManyToOne().set_fit_request(sample_weight=True)
+            ManyToOne()
+        """
         return self._request("fit", requests)
 
     def set_partial_fit_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
-        """The same for `partial_fit`."""
+        """Ask scikit-learn to route metadata to `partial_fit`, and return the model.
+
+        Args:
+            **requests: For arguments of `partial_fit`, as in `set_fit_request`.
+
+        Example:
+            >>> pyrnn.ManyToOne().set_partial_fit_request(classes=True)
+            ManyToOne()
+        """
         return self._request("partial_fit", requests)
 
     def set_predict_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
-        """The same for `predict`."""
+        """Ask scikit-learn to route metadata to `predict`, and return the model.
+
+        Args:
+            **requests: For arguments of `predict`, as in `set_fit_request`.
+
+        Example:
+            >>> pyrnn.Seq2Seq().set_predict_request(beam_size=True)
+            Seq2Seq()
+        """
         return self._request("predict", requests)
 
     def set_score_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
-        """The same for `score`."""
+        """Ask scikit-learn to route metadata to `score`, and return the model.
+
+        Args:
+            **requests: For arguments of `score`, as in `set_fit_request`.
+
+        Example:
+            >>> pyrnn.ManyToOne().set_score_request(sample_weight=True)
+            ManyToOne()
+        """
         return self._request("score", requests)
 
     def __repr__(self) -> str:

@@ -56,12 +56,30 @@ class ModelStream:
         self.reset()
 
     def step(self, x: Any) -> Any:
-        """Take one step's values, of shape (features,), or one token, and return the prediction."""
+        """Take one step, and return the prediction.
+
+        Args:
+            x: One token, or values of shape (features,).
+
+        Example:
+            >>> stream = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).stream()
+            >>> stream.step("a"), stream.step("b")
+            ('b', 'c')
+        """
         predictions = self._predictions(self._feed(self._by_input(x, self._step_as_blocks), one_step=True)[:, 0])
         return predictions[0] if self.batch_size is None else predictions
 
     def run(self, block: Any) -> Any:
-        """Take a piece of a sequence, in any form that `predict` takes, and return the prediction after each step."""
+        """Take several steps, and return the prediction after each.
+
+        Args:
+            block: A piece of a sequence in any form that `predict` takes: a str, tokens, or (steps, features).
+
+        Example:
+            >>> stream = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).stream()
+            >>> stream.run("abca").tolist()
+            ['b', 'c', 'a', 'b']
+        """
         blocks = block if self.batch_size else self._by_input(block, lambda name, piece: [piece])
         results = [self._predictions(rows) for rows in self._feed(blocks)]
         return results[0] if self.batch_size is None else results
@@ -73,7 +91,18 @@ class ModelStream:
         return rows[0] if self.batch_size is None else rows
 
     def reset(self, rows: Any = None) -> None:
-        """Start all sequences afresh, or those that `rows` picks: an index, a list of them, or a mask."""
+        """Start afresh.
+
+        Args:
+            rows: Which of the sequences: an index, a list of them, or a mask. By default all.
+
+        Example:
+            >>> stream = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).stream()
+            >>> first = stream.run("abc")
+            >>> stream.reset()
+            >>> np.array_equal(stream.run("abc"), first)
+            True
+        """
         picked = np.isin(np.arange(self._count), checks.picked_rows(rows, self._count))
         self._carry.fresh = picked if self._carry.fresh is None else picked | self._carry.fresh
         self._latest[picked], self._started[picked] = 0, False
@@ -99,7 +128,13 @@ class ModelStream:
         self._carry.kept, self._carry.fresh = state["kept"], state["fresh"]
 
     def copy(self) -> ModelStream:
-        """Another stream over the same weights, in the same state."""
+        """Another stream over the same weights, in the same state.
+
+        Example:
+            >>> stream = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).stream()
+            >>> stream.copy().step("a"), stream.step("a")
+            ('b', 'b')
+        """
         twin = ModelStream(self._predictor, self._read, self.batch_size)
         twin.state = self.state
         return twin

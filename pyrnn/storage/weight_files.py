@@ -21,7 +21,18 @@ _MOST_LISTED = 40
 
 
 def read_weights(path: PathLike, prefix: str = "") -> dict[str, Array]:
-    """The arrays in a .safetensors, .npz or .json file whose names start with `prefix`, which is taken off them."""
+    """The arrays in a file, by name, for `load_state_dict`. Reading it runs no code from it.
+
+    Args:
+        path: Of a .safetensors or .npz file, or of a .json file with an object of nested lists. The names of nested
+            objects are joined with dots.
+        prefix: Only the names that start with it are read, and it is taken off them.
+
+    Example:
+        >>> np.savez("weights.npz", **{"head.bias": np.zeros(2), "rnn.bias_ih_l0": np.zeros(8)})
+        >>> pyrnn.read_weights("weights.npz", prefix="head.")
+        {'bias': array([0., 0.])}
+    """
     from safetensors import SafetensorError
 
     suffix = Path(path).suffix.lower()

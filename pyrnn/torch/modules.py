@@ -107,15 +107,45 @@ class _OnCore(nn.RNNBase):
 
 
 class RNN(_OnCore, nn.RNN):
-    """`torch.nn.RNN` on pyrnn's core."""
+    """`torch.nn.RNN` on pyrnn's core, with the same arguments, weights and results.
+
+    It takes (time, batch, input_size), or (batch, time, input_size) with `batch_first`, or a `PackedSequence`; and
+    optionally a first state. It returns the outputs in the same form, and the last state `h`.
+
+    Example:
+        >>> import torch
+        >>> y, h = pyrnn.torch.RNN(input_size=3, hidden_size=8)(torch.ones(20, 2, 3))
+        >>> tuple(y.shape), tuple(h.shape)
+        ((20, 2, 8), (1, 2, 8))
+    """
 
 
 class GRU(_OnCore, nn.GRU):
-    """`torch.nn.GRU` on pyrnn's core."""
+    """`torch.nn.GRU` on pyrnn's core, with the same arguments, weights and results.
+
+    It takes (time, batch, input_size), or (batch, time, input_size) with `batch_first`, or a `PackedSequence`; and
+    optionally a first state. It returns the outputs in the same form, and the last state `h`.
+
+    Example:
+        >>> import torch
+        >>> y, h = pyrnn.torch.GRU(input_size=3, hidden_size=8)(torch.ones(20, 2, 3))
+        >>> tuple(y.shape), tuple(h.shape)
+        ((20, 2, 8), (1, 2, 8))
+    """
 
 
 class LSTM(_OnCore, nn.LSTM):
-    """`torch.nn.LSTM` on pyrnn's core."""
+    """`torch.nn.LSTM` on pyrnn's core, with the same arguments, weights and results.
+
+    It takes (time, batch, input_size), or (batch, time, input_size) with `batch_first`, or a `PackedSequence`; and
+    optionally a first state. It returns the outputs in the same form, and the last state `(h, c)`.
+
+    Example:
+        >>> import torch
+        >>> y, (h, c) = pyrnn.torch.LSTM(input_size=3, hidden_size=8)(torch.ones(20, 2, 3))
+        >>> tuple(y.shape), tuple(h.shape)
+        ((20, 2, 8), (1, 2, 8))
+    """
 
 
 _REPLACEMENTS = {nn.RNN: RNN, nn.GRU: GRU, nn.LSTM: LSTM}
@@ -125,6 +155,15 @@ def accelerate(module: ModuleT) -> ModuleT:
     """Moves every `torch.nn.RNN`, `GRU` and `LSTM` in `module` onto pyrnn's core, in place, and returns `module`.
 
     Only their class changes, so parameters, hooks, optimisers and other references to them stay valid.
+
+    Args:
+        module: Any `torch.nn.Module`. A subclass of a recurrent module is left as it is, with a warning.
+
+    Example:
+        >>> import torch
+        >>> model = torch.nn.ModuleDict({"rnn": torch.nn.GRU(3, 8), "head": torch.nn.Linear(8, 2)})
+        >>> type(pyrnn.torch.accelerate(model)["rnn"]) is pyrnn.torch.GRU
+        True
     """
     if not isinstance(module, nn.Module):
         raise TypeError(f"accelerate takes a torch.nn.Module, got {type(module).__name__}")

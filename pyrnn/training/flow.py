@@ -22,16 +22,30 @@ MOST_SAMPLES = 512
 
 @dataclass(frozen=True, repr=False)
 class GradientFlow:
-    """The norm of delta_t, by distance from a loss at the last step; a reverse direction's last step is the first.
+    """What a model's `gradient_flow` found: the norm of the state's gradient, by distance from a loss at the last step.
 
-    Arrays are (layers * directions, T). Each value is the mean over the samples that reach that distance.
+    A reverse direction's last step is the first. Each value is the mean over the samples that reach that distance.
+
+    Attributes:
+        norms: (layers * directions, steps). For an LSTM, of both states together.
+        hidden_norms: The same for the hidden state alone.
+        cell_norms: The same for an LSTM's cell state; None for other cells.
+        names: Of those arrays' rows.
+        typical_length: The median length of the sequences.
+        cell: "lstm", "gru" or "rnn".
+
+    Example:
+        >>> X, y = np.random.default_rng(0).normal(size=(8, 5, 3)), [0, 1] * 4
+        >>> flow = pyrnn.ManyToOne(epochs=1, random_state=0).fit(X, y).gradient_flow(X, y)
+        >>> flow.norms.shape, flow.reach, flow.verdict
+        ((2, 5), 5, 'healthy')
     """
 
-    norms: Array  # for an LSTM, of both states together
+    norms: Array
     hidden_norms: Array
     cell_norms: Array | None
-    names: list[str]  # of the rows
-    typical_length: int  # the median
+    names: list[str]
+    typical_length: int
     cell: str
 
     @property
@@ -58,6 +72,7 @@ class GradientFlow:
 
     @property
     def advice(self) -> str:
+        """What to do about the verdict, in words."""
         if self.verdict == "healthy":
             return "The gradient reaches across a typical sequence."
         gated = ["use cell='lstm' or 'gru'"] * (self.cell == "rnn")
@@ -73,7 +88,12 @@ class GradientFlow:
         )
 
     def plot(self) -> Any:
-        """Draws each row of `norms` on a log scale, and returns the matplotlib figure."""
+        """Draws each row of `norms` on a log scale, and returns the matplotlib figure.
+
+        Example:
+            >>> X, y = np.random.default_rng(0).normal(size=(8, 5, 3)), [0, 1] * 4
+            >>> pyrnn.ManyToOne(epochs=1).fit(X, y).gradient_flow(X, y).plot().savefig("flow.png")
+        """
         figure, (panel,) = new_figure(1)
         for name, norms in zip(self.names, self.norms, strict=True):
             panel.plot(np.where((norms > 0) & np.isfinite(norms), norms, np.nan), label=name)

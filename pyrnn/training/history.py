@@ -9,26 +9,38 @@ from pyrnn.plotting import new_figure
 
 
 class History(dict[str, list[float]]):
-    """A value an epoch for each of:
+    """A fitted model's `history_`: a dict of lists, with a value for each epoch.
 
-    loss             the mean training loss, with dropout on
-    gradient_norm    the mean norm of the gradient, before clipping
-    clipped          the share of the updates that clipping shortened
-    learning_rate    at the epoch's last update
-    validation_loss  if there is validation data
+    - "loss" is the mean training loss, with dropout on.
+    - "gradient_norm" is the mean norm of the gradient, before clipping.
+    - "clipped" is the share of the updates that clipping shortened.
+    - "learning_rate" is that of the epoch's last update.
+    - "validation_loss" is there if there is validation data.
+
+    Example:
+        >>> history = pyrnn.ManyToOne(epochs=3).fit(["good", "bad"], [1, 0]).history_
+        >>> history.epochs, len(history["loss"])
+        (3, 3)
     """
 
     @property
     def epochs(self) -> int:
+        """How many epochs have finished."""
         return len(self.get("loss", ()))
 
     def record(self, values: dict[str, float]) -> None:
+        """Adds an epoch. A name that some epochs lack has NaN in those."""
         epochs = self.epochs
         for name in self | values:
             self.setdefault(name, [math.nan] * epochs).append(values.get(name, math.nan))
 
     def plot(self) -> Any:
-        """Draws the losses, the gradient norm and the share of clipped updates, and returns the matplotlib figure."""
+        """Draws the losses, the gradient norm and the share of clipped updates, and returns the matplotlib figure.
+
+        Example:
+            >>> figure = pyrnn.ManyToOne(epochs=3).fit(["good", "bad"], [1, 0]).history_.plot()
+            >>> figure.savefig("history.png")
+        """
         figure, axes = new_figure(3)
         panels = {
             "loss": ["loss", "validation_loss"],
