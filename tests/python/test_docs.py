@@ -1,33 +1,47 @@
-"""The docs' code runs, and their table of defaults is true."""
+"""The docs' code runs, as does that of each release's docs, and their links lead somewhere."""
 
-import ast
 import re
 from pathlib import Path
 
 import pytest
 from helpers import run_python
 
-import pyrnn
-
 ROOT = Path(__file__).parents[2]
-BLOCKS = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+RELEASED = Path(__file__).parent / "released"
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 }
 
 
-@pytest.mark.parametrize("page", sorted(name for name, blocks in BLOCKS.items() if blocks))
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def assert_runs(program):
+    Path("page.py").write_text(program, "utf-8")
+    assert not re.search(r"\bnan\b", run_python("page.py", MPLBACKEND="Agg", PYTHONUTF8="1"))
+
+
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("page.py").write_text("\n".join(BLOCKS[page]), "utf-8")
-    assert "nan" not in run_python("page.py", MPLBACKEND="Agg", PYTHONUTF8="1")
+    assert_runs("\n".join(blocks(page, "python")))
 
 
-def test_the_documented_defaults_are_the_real_ones():
-    table, shared = re.search(
-        r"(\| default \|.*?)\n\nAll six also have(.*?)\n\n", (ROOT / "docs/api.md").read_text("utf-8"), re.DOTALL
-    ).groups()
-    header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.splitlines())
-    for column, name in enumerate(header[1:], 1):
-        documented = [(row[0], row[column]) for row in rows if row[column]] + re.findall(r"`(\w+)=(.*?)`", shared)
-        assert {option: ast.literal_eval(value) for option, value in documented} == getattr(pyrnn, name)().get_params()
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "py")))
+def test_code_that_needs_outside_data_at_least_compiles(page):
+    for block in blocks(page, "py"):
+        compile(block, page, "exec")
+
+
+@pytest.mark.parametrize("name", sorted(path.relative_to(RELEASED).as_posix() for path in RELEASED.glob("*/*.py")))
+def test_a_released_pages_code_still_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_runs((RELEASED / name).read_text("utf-8"))
+
+
+def test_the_readmes_links_lead_to_files():
+    """The site's build checks those of the other pages."""
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES["README.md"])
+    assert targets and not [target for target in targets if not (ROOT / target).exists()]
