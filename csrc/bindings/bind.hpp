@@ -11,5 +11,7 @@ template <class T>
 void bind_ops(pybind11::module_& module);
 template <class T>
 void bind_elementwise(pybind11::module_& module);
+template <class T>
+void bind_transcription(pybind11::module_& module);
 
 }  // namespace pyrnn::bindings

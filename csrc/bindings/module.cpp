@@ -129,6 +129,7 @@ void bind_precision(py::module_ module) {
   bind_stack<T>(module);
   bind_ops<T>(module);
   bind_elementwise<T>(module);
+  bind_transcription<T>(module);
 }
 
 }  // namespace

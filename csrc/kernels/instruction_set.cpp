@@ -3,6 +3,7 @@
 #include "cells/gru.hpp"
 #include "cells/lstm.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/ctc.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/gemm.hpp"
 #include "kernels/losses.hpp"
@@ -42,6 +43,7 @@ constexpr Kernels<T> table_of() {
           .softmax_backward = softmax_backward<T>,
           .log_softmax = log_softmax<T>,
           .pointwise_loss = pointwise_loss<T>,
+          .ctc_step = ctc_step<T>,
           .attend = attend<T>,
           .attend_backward = attend_backward<T>,
           .sum_of_squares = sum_of_squares<T>,

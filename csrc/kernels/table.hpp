@@ -59,6 +59,21 @@ struct Moments {
   T mean, scale;
 };
 
+/// The logarithm of 0 in a trellis. It is finite, so that the difference of two is not NaN.
+template <class T>
+inline constexpr T kImpossible = static_cast<T>(-1e30);
+
+/// From the scores of CTC's states to those of entering each at the next step, or `backward` at the one before.
+/// A row has `pairs` blanks, an unused state, and `pairs` labels; blank i comes before label i.
+template <class T>
+struct CtcStep {
+  T* to = nullptr;
+  const T* from = nullptr;
+  const T* repeats = nullptr;  // 1 where a label equals the one before, and else 0
+  Index pairs = 0;             // a multiple of the lanes
+  bool backward = false;
+};
+
 template <class T>
 struct Kernels {
   Index lanes, panel;
@@ -98,6 +113,8 @@ struct Kernels {
   void (*log_softmax)(T* logits, Index n);
   /// Replaces outputs by scale * dE/doutput, and returns E. NaN targets are skipped.
   T (*pointwise_loss)(Loss, T* outputs, const T* targets, const T* quantiles, Index n, T scale);
+  /// Returns the highest score in `from`, which it takes off the results.
+  T (*ctc_step)(const CtcStep<T>&);
 
   void (*attend)(const Attending<T>&, T* context);
   /// Adds to d_query and d_keys. `scratch` holds keys.rows values.

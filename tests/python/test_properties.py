@@ -229,6 +229,8 @@ def test_the_bindings_check_every_pointer(a, b, c):
         (k.sum_across, a), (k.total, a), (k.concatenate, (x, a)), (k.concatenate, b), (k.softmax, a),
         (k.softmax_backward, x, a), (k.layer_norm, x, a, b, 1.0), (k.layer_norm, a, x[0], x[0], 1.0),
         (k.layer_norm_backward, x, x[0], a, b), (k.transpose_each, a), (k.tapped_rows, a, lengths, 3, 1, 1, -1),
+        (k.ctc, x, lengths, a, b, c), (k.ctc, a, b, ids, lengths, None), (k.unfold_bands, a, 1, 2, 1, 3, 2),
+        (k.fold_bands, x, 1, a, 1, 2, b),
     ]:  # fmt: skip
         with contextlib.suppress(ValueError, TypeError):  # users never call these, so only a crash is wrong
             call(*arguments)
