@@ -10,6 +10,7 @@ PUBLIC_MODULES = ["pyrnn", "pyrnn.nn", "pyrnn.optim", "pyrnn.torch"]  # all that
 RETURNED_CLASSES = [
     "pyrnn.stream.Stream",
     "pyrnn.models.streaming.ModelStream",
+    "pyrnn.transcription.stream.TranscriptStream",
     "pyrnn.training.history.History",
     "pyrnn.training.flow.GradientFlow",
 ]

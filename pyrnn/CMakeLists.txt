@@ -12,5 +12,6 @@ endfunction()
 
 pyrnn_add_cython("/data" _loops)
 pyrnn_add_cython("/nn" _batch_loops)
+pyrnn_add_cython("/transcription" _paths)
 pyrnn_add_cython("" stream stream.pxd)
 target_include_directories(stream PRIVATE ${PROJECT_SOURCE_DIR}/csrc)

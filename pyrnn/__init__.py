@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pyrnn.interop import from_keras, from_onnx, from_torch, read_weights
     from pyrnn.loading import load
     from pyrnn.models import LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq
+    from pyrnn.transcription import Transcriber
 
 __all__ = [
     "GRU",
@@ -26,6 +27,7 @@ __all__ = [
     "ManyToOne",
     "OneToMany",
     "Seq2Seq",
+    "Transcriber",
     "__version__",
     "from_keras",
     "from_onnx",
@@ -40,7 +42,7 @@ __all__ = [
 ]
 
 
-_LATE = {"Forecaster": "forecasting", "load": "loading"} | dict.fromkeys(
+_LATE = {"Forecaster": "forecasting", "Transcriber": "transcription", "load": "loading"} | dict.fromkeys(
     ["from_keras", "from_onnx", "from_torch", "read_weights"], "interop"
 )
 

@@ -11,9 +11,10 @@ from pyrnn.migration import migrated
 from pyrnn.models import LanguageModel, ManyToMany, ManyToOne, OneToMany, Seq2Seq
 from pyrnn.models.model import Model
 from pyrnn.options import AbsentCodeError
+from pyrnn.transcription import Transcriber
 
 CLASSES: dict[str, type[Model]] = {
-    kind.__name__: kind for kind in (ManyToOne, ManyToMany, Seq2Seq, OneToMany, LanguageModel, Forecaster)
+    kind.__name__: kind for kind in (ManyToOne, ManyToMany, Seq2Seq, OneToMany, LanguageModel, Forecaster, Transcriber)
 }
 
 

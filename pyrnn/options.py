@@ -54,6 +54,8 @@ class Options:
     loss: str | Callable[..., Any] | None = None
     class_weight: str | dict[Any, float] | None = None
     length_penalty: float = 0.0
+    stride: int | Literal["auto"] = 1
+    augment: bool = False
     horizon: int = 1
     window: int | Literal["auto"] = "auto"
     quantiles: list[float] | None = None
@@ -235,6 +237,8 @@ CHECKS: dict[str, Check] = {
     "class_weight": _or(None, _class_weight),
     "random_state": _or(None, _seed),
     "verbose": _verbose,
+    "stride": _or("auto", partial(checks.integer, high=4096)),
+    "augment": checks.flag,
     "horizon": checks.integer,
     "window": _or("auto", checks.integer),
     "quantiles": _or(None, _quantiles),

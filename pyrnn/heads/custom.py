@@ -46,7 +46,11 @@ def _loss_of_rows(function: Callable[..., Any], outputs: nn.Tensor, values: Arra
         if lengths is not None:
             lengths = np.diff(np.r_[0, np.cumsum(picked)][np.r_[0, np.cumsum(lengths)]])
         outputs, values = take_rows(outputs, np.flatnonzero(picked).astype(np.int32)[:, None], lengths), values[picked]
-    loss = function(outputs, values if outputs.lengths is None else split(values, outputs.lengths))
+    return called_loss(function, outputs, values if outputs.lengths is None else split(values, outputs.lengths))
+
+
+def called_loss(function: Callable[..., Any], outputs: nn.Tensor, targets: Any) -> nn.Tensor:
+    loss = function(outputs, targets)
     if not (isinstance(loss, nn.Tensor) and loss.is_number and (loss.tracked or not recording(outputs))):
         raise NetworkError(
             f"loss must return a tensor of one number that it computes from the outputs, {outputs.describe()}; got "

@@ -31,6 +31,8 @@ OPTIONS = {
     "max_vocabulary": "Keep only this many of the most frequent tokens, or None for all.",
     "subwords": "Whether a token's vector also sums those of its parts, so that a new word still means something.",
     "embedding_size": "The size of a token's vector.",
+    "stride": 'How many frames make one step of the network. "auto" takes up to 8, as the transcripts leave room.',
+    "augment": "Whether training stretches the frames at random; and if they form a picture, shifts and masks them.",
     "cell": '"lstm", "gru" or "rnn" (Elman).',
     "activation": 'For `cell="rnn"`: "tanh", "relu", "sigmoid" or "identity".',
     "hidden_size": "The units of each layer and direction.",

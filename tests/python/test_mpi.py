@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_close, assert_same
-from toys import JOBS, Reviews, mixed, words
+from toys import JOBS, Reviews, mixed, recordings, words
 
 import pyrnn
 
@@ -47,6 +47,13 @@ def check_updates_equal_one_process(comm):
         assert together.history_["loss"] == pytest.approx(alone.history_["loss"], rel=1e-9)
         for key, array in alone.state_dict().items():
             assert_close(together.state_dict()[key], array, 1e-6)
+
+
+def check_a_transcriber_equals_one_process(comm):
+    (X, y), options = recordings(12, bands=9), EXACT | {"augment": False}
+    alone = pyrnn.Transcriber(**options).fit(X, y)
+    together = pyrnn.Transcriber(**options).fit(shard(comm, X), shard(comm, y), comm=comm)
+    assert together.history_["loss"] == pytest.approx(alone.history_["loss"], rel=1e-9)
 
 
 def check_all_end_with_one_model(comm):
@@ -103,5 +110,6 @@ if __name__ == "__main__":
 
     check_an_error_on_one_rank_ends_all(MPI.COMM_WORLD)
     check_updates_equal_one_process(MPI.COMM_WORLD)
+    check_a_transcriber_equals_one_process(MPI.COMM_WORLD)
     check_all_end_with_one_model(MPI.COMM_WORLD)
     print("all is well")

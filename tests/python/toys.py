@@ -20,6 +20,18 @@ def vectors(count, seed):
     return np.random.default_rng(seed).normal(size=(count, 3))
 
 
+def recordings(count=0, seed=0, bands=None, noise=0.2, texts=None):
+    """Frames and their texts. A letter is one of five channels for a few frames; or with `bands`, a smooth bump."""
+    rng, X = np.random.default_rng(seed), []
+    texts = texts or [word.replace("d", "a") for word in words(count, seed)]
+    patterns = np.eye(3, 5) if bands is None else np.exp(-((np.linspace(0, 4, bands) - [[1], [2], [3]]) ** 2))
+    for text in texts:
+        sounds = np.array([part * patterns["abc".index(letter)] for letter in text for part in (1, 0)])
+        frames = sounds.repeat(rng.integers([4, 2] * len(text), [7, 4] * len(text)), axis=0)
+        X.append(frames + noise * (1 if bands is None else 0.3) * rng.normal(size=frames.shape))
+    return X, list(texts)
+
+
 def reviews(count, cues, filler=("the", "a", "meal", "room", "staff", "was", "really", "and", "our"), gap=" "):
     """Filler with one cue in it, which decides the label."""
     rng = np.random.default_rng(0)

@@ -21,6 +21,8 @@ from pyrnn.predictor import Network, Tensors
 class UsersNetwork(Network):
     """Its weights' names start with "network.", so that none can clash with the head's."""
 
+    keeps_steps = True  # if it gives features for each step, those are the leading input's steps
+
     def __init__(self, options: Options, inputs: Inputs, per_step: bool) -> None:
         assert options.network is not None
         built = _call(options.network, inputs.sizes(), "network")
@@ -60,7 +62,7 @@ class UsersNetwork(Network):
             raise NetworkError(
                 f"forward must return {wanted} of {leading.describe()}, got {features.describe()}; {fix}"
             )
-        if self.per_step:
+        if self.per_step and self.keeps_steps:
             fullest([leading, features], "a model that answers at each step")
         return nn.flatten(numbers(features, "the head", FLOAT_TYPES[self.precision]))
 
