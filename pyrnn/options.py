@@ -63,6 +63,7 @@ class Options:
     known: Any = None
     id_column: Any = None
     time_column: Any = None
+    ensemble_size: int = 1
 
     @property
     def truncation(self) -> int | None:
@@ -246,6 +247,7 @@ CHECKS: dict[str, Check] = {
     "known": _or(None, _columns),
     "id_column": _or(None, _column),
     "time_column": _or(None, _column),
+    "ensemble_size": partial(checks.integer, high=1024),
 }
 
 # These steer a run, and may differ from one partial_fit to the next. The others shape the network.

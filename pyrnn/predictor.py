@@ -61,7 +61,7 @@ class Predictor(nn.Module):
 
     def __init__(self, options: Options, inputs: Inputs, network: Network, head: Head) -> None:
         self.options, self.inputs, self.network, self.head = options, inputs, network, head
-        self.dense = head.new_layer(network.output_size, options.precision)
+        self.dense = self._head_layer()
         self._copies: PackCache[Any] = PackCache()
         self.convert(options.precision)
 
@@ -169,6 +169,9 @@ class Predictor(nn.Module):
             with untaped(), _carried(carry, batch):
                 features = self.network.forward(inputs.tensors(batch))
             yield batch, features
+
+    def _head_layer(self) -> nn.Dense:
+        return self.head.new_layer(self.network.output_size, self.options.precision)
 
     def _parts(self) -> Iterator[tuple[str, nn.Module | nn.Parameter]]:
         yield from self.network._parts()

@@ -17,6 +17,7 @@ OPTIONS = {
     "known": "The columns whose future is known too, such as planned promotions.",
     "id_column": 'For a long frame, the column that names each row\'s series. "unique_id" needs no naming.',
     "time_column": 'The column of dates or step numbers. "ds" needs no naming.',
+    "ensemble_size": "How many networks are trained and averaged. The time grows with it.",
     "network": "Your own layers in place of the default ones: a subclass of `nn.Module`, which is called with each "
     "input's size. Its `forward` is called with each input's tensor, and returns features for the head. The options "
     "that shape the default layers, dropout among them, then do nothing.",
