@@ -16,6 +16,7 @@ RETURNED_CLASSES = [
 ]
 # Methods that only pyrnn's own modules call on each other. The reference leaves them out, and they need no example.
 INTERNAL_METHODS = {
+    "CRF": "forward moves weighted_loss",
     "History": "record",
     "Layer": "on_tensor options pack parameters",
     "Linear": "pack parameters",

@@ -14,7 +14,7 @@ _LABELLER: Description = {"network": None, "missing": "error"}
 _WRITER: Description = {"length_penalty": 0.0, "missing": "error"}
 _OPTIONS_SINCE_1: dict[str, Description] = {
     "ManyToOne": _LABELLER,
-    "ManyToMany": _LABELLER,
+    "ManyToMany": _LABELLER | {"crf": False},
     "Seq2Seq": _WRITER,
     "OneToMany": _WRITER | {"inputs": "auto"},
     "LanguageModel": {"network": None, "loss": None},

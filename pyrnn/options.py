@@ -53,6 +53,7 @@ class Options:
     task: str | None = None
     loss: str | Callable[..., Any] | None = None
     class_weight: str | dict[Any, float] | None = None
+    crf: bool | Literal["auto"] = False
     length_penalty: float = 0.0
     stride: int | Literal["auto"] = 1
     augment: bool = False
@@ -236,6 +237,7 @@ CHECKS: dict[str, Check] = {
     "bptt": _or(None, _or("auto", checks.integer)),
     "length_penalty": checks.number,
     "class_weight": _or(None, _class_weight),
+    "crf": _or("auto", checks.flag),
     "random_state": _or(None, _seed),
     "verbose": _verbose,
     "stride": _or("auto", partial(checks.integer, high=4096)),
@@ -265,6 +267,10 @@ def checked_options(given: Mapping[str, Any]) -> Options:
         raise ValueError("a model cannot be bidirectional under bptt, which cuts the sequences that it would read back")
     if o.class_weight is not None and o.task != "classification":
         raise ValueError(f"class_weight applies only to task='classification', but task is {o.task!r}")
+    if o.crf is True and o.task != "classification":
+        raise ValueError(f"crf=True applies only to task='classification', but task is {o.task!r}")
+    if o.crf is True and callable(o.loss):
+        raise ValueError("crf=True trains on the CRF's own likelihood, so loss cannot be a function; drop one of them")
     if o.loss == "mae" and o.task in ("classification", "multilabel"):
         raise ValueError(f"loss={o.loss!r} applies only to task='regression', but task is {o.task!r}")
     return o

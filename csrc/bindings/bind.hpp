@@ -10,6 +10,8 @@ void bind_stack(pybind11::module_& module);
 template <class T>
 void bind_ops(pybind11::module_& module);
 template <class T>
+void bind_crf(pybind11::module_& module);
+template <class T>
 void bind_elementwise(pybind11::module_& module);
 template <class T>
 void bind_transcription(pybind11::module_& module);

@@ -128,6 +128,7 @@ template <class T>
 void bind_precision(py::module_ module) {
   bind_stack<T>(module);
   bind_ops<T>(module);
+  bind_crf<T>(module);
   bind_elementwise<T>(module);
   bind_transcription<T>(module);
 }

@@ -3,6 +3,7 @@
 #include "cells/gru.hpp"
 #include "cells/lstm.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/crf.hpp"
 #include "kernels/ctc.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/gemm.hpp"
@@ -46,6 +47,10 @@ constexpr Kernels<T> table_of() {
           .ctc_step = ctc_step<T>,
           .attend = attend<T>,
           .attend_backward = attend_backward<T>,
+          .add_below_peak = add_below_peak<T>,
+          .best_moves = best_moves<T>,
+          .sum_moves = sum_moves<T>,
+          .spread_mass = spread_mass<T>,
           .sum_of_squares = sum_of_squares<T>,
           .update = update<T>};
 }

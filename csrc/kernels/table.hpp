@@ -74,6 +74,10 @@ struct CtcStep {
   bool backward = false;
 };
 
+/// A sum of odds below this may have lost terms to underflow. It is the root of the smallest normal number.
+template <class T>
+inline constexpr T kFaint = static_cast<T>(sizeof(T) == 4 ? 0x1p-63 : 0x1p-511);
+
 template <class T>
 struct Kernels {
   Index lanes, panel;
@@ -119,6 +123,15 @@ struct Kernels {
   void (*attend)(const Attending<T>&, T* context);
   /// Adds to d_query and d_keys. `scratch` holds keys.rows values.
   void (*attend_backward)(const Attending<T>&, const T* d_context, T* d_query, Rows<T> d_keys, T* scratch);
+
+  /// to = a + b - peak. Returns the peak: the largest of a + b, and at least the lowest finite number.
+  T (*add_below_peak)(T* to, const T* a, const T* b, Index n);
+  /// best[j] = max_i scores[i] + moves[i][j].
+  void (*best_moves)(Matrix<const T> moves, const T* scores, T* best);
+  /// sums = odds move_odds, and log_sums = log(sums) + peaks. Returns whether any sum is faint.
+  bool (*sum_moves)(Matrix<const T> move_odds, const T* odds, const T* peaks, T* sums, T* log_sums);
+  /// Replaces each sum by mass / sum, or by 0 if it is faint. Then next = (sums move_odds) * odds.
+  void (*spread_mass)(Matrix<const T> move_odds, const T* odds, const T* mass, T* sums, T* next);
 
   double (*sum_of_squares)(const T* values, Index n);
   /// `mean` is null without momentum, and `square` for SGD.

@@ -9,8 +9,10 @@ import numpy as np
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.scaling import LINEAR_REACH, Scaler
 from pyrnn.data.tokens import RESERVED
+from pyrnn.export.onnx_crf import CrfNodes
 from pyrnn.export.onnx_operations import Translation, Value
 from pyrnn.heads import Classes, Numbers
+from pyrnn.heads.tags import CrfLayer
 from pyrnn.inputs import SEQUENCES, UNNAMED
 from pyrnn.nn.tape import untaped
 from pyrnn.nn.trace import Call, tracing
@@ -34,8 +36,12 @@ def export_model(predictor: Predictor, path: PathLike) -> None:
         translation.values[tensor], described[name] = _add_input(graph, predictor, name)
     translation.add(calls)
     metadata = described.get(UNNAMED, {"inputs": described})
-    metadata |= _add_head(translation, predictor.head, translation.values[outputs])
+    layer, logits = predictor.dense, translation.values[outputs]
+    crf = CrfNodes(translation, layer.crf, logits) if isinstance(layer, CrfLayer) else None
+    metadata |= _add_head(translation, predictor.head, logits, crf)
     translation.add_final_states()
+    if crf:  # last, so that the other outputs have the places that they have without a CRF
+        graph.output("path", crf.best_path(), np.int64, ["batch", "time"])
     graph.save(path, metadata)
 
 
@@ -89,7 +95,7 @@ def _describe(lexicon: Lexicon) -> dict[str, Any]:
     }
 
 
-def _add_head(translation: Translation, head: Any, outputs: Value) -> dict[str, Any]:
+def _add_head(translation: Translation, head: Any, outputs: Value, crf: CrfNodes | None) -> dict[str, Any]:
     graph = translation.graph
     dtype: type[np.floating[Any]]
     if isinstance(head, Numbers):
@@ -99,7 +105,7 @@ def _add_head(translation: Translation, head: Any, outputs: Value) -> dict[str, 
         metadata = {"task": "regression", "target_shape": head.scaler.shape, "target_columns": head.columns}
     else:
         name, dtype, exclusive = "probabilities", np.float32, isinstance(head, Classes)
-        result = graph.op("Softmax" if exclusive else "Sigmoid", outputs.name)
+        result = crf.marginals() if crf else graph.op("Softmax" if exclusive else "Sigmoid", outputs.name)
         metadata = {"task": "classification" if exclusive else "multilabel", "classes": head.labels}
     if outputs.lengths:
         result = translation.padded_with(Value(result, outputs.lengths), dtype(0))

@@ -5,6 +5,7 @@ from pyrnn.heads.classes import Classes
 from pyrnn.heads.custom import custom_loss
 from pyrnn.heads.flags import Flags
 from pyrnn.heads.numbers import Numbers
+from pyrnn.heads.tags import CrfTags, Tags
 from pyrnn.heads.words import Words
 
-__all__ = ["SKIP", "Classes", "Flags", "Head", "Loss", "Numbers", "Targets", "Words", "custom_loss"]
+__all__ = ["SKIP", "Classes", "CrfTags", "Flags", "Head", "Loss", "Numbers", "Tags", "Targets", "Words", "custom_loss"]

@@ -43,6 +43,9 @@ OPTIONS = {
     "pooling": 'How a sequence becomes one row: the "max" or "mean" of the outputs, or each direction\'s "last" state.',
     "attention": "Whether the decoder attends over the encoder's outputs.",
     "length_penalty": "A beam ranks outputs by log-probability / (tokens + 1) ** length_penalty.",
+    "crf": 'Whether a conditional random field chooses each sample\'s labels together. "auto" does so if they are BIO, '
+    "BIOES or BILOU tags, and then only legal sequences come out. A function as `loss` takes the CRF's place: "
+    '"auto" is then off, and True is an error.',
     "precision": '"float32", "float64" or "bfloat16". For "int8", fit and then call `with_precision`.',
     "dropout": "The share that training drops of the embeddings, between layers and before the head.",
     "recurrent_dropout": "The same for the state that enters the recurrent product, with one mask for all steps.",

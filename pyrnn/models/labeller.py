@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from pyrnn.data.reading import read_labels
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
 from pyrnn.data.tokens import Tokens
-from pyrnn.heads import SKIP, Classes, Flags, Head, Numbers
+from pyrnn.heads import SKIP, Classes, CrfTags, Flags, Head, Numbers, Tags
+from pyrnn.inputs import Encoded
 from pyrnn.inputs.fields import Examples
 from pyrnn.inputs.reading import read_known
 from pyrnn.models import scores
+from pyrnn.models.crf_stream import CrfStream
 from pyrnn.models.estimator import NotFittedError, for_classes
 from pyrnn.models.streaming import ModelStream
 from pyrnn.models.supervised import Supervised
@@ -33,7 +35,7 @@ class Labeller(Supervised):
     class_weight: Any = None
     learning_rate: float = 5e-3
 
-    _head_types = (Classes, Flags, Numbers)
+    _head_types: ClassVar[tuple[type[Head], ...]] = (Classes, Flags, Numbers)
 
     @property
     def classes_(self) -> Array:
@@ -53,10 +55,12 @@ class Labeller(Supervised):
             >>> pyrnn.ManyToOne(epochs=1).fit(["good", "bad"], ["+", "-"]).predict_proba(["fine"]).shape
             (1, 2)
         """
-        return self._answer(X, self._fitted.head.probabilities)
+        return self._probabilities(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy (of all labels at once, if several), or R² for a regression. Missing targets are left out.
+
+        For `ManyToMany` with BIO or BIOES tags it is the F1 of the entities, as conlleval counts them.
 
         Args:
             X: As in `fit`.
@@ -70,7 +74,9 @@ class Labeller(Supervised):
         """
         inputs, examples = self._scored(X, y, sample_weight)
         head, targets = self._fitted.head, examples.targets
-        decisions = self._fitted.apply(inputs, head.decide)
+        decisions = self._decisions(inputs)
+        if isinstance(head, Tags) and head.scheme and isinstance(targets, Tokens):
+            return scores.span_f1(head, decisions, targets, scores.step_weights(examples, targets.lengths))
         if isinstance(head, Classes) and isinstance(targets, Tokens):
             true = head.places(targets, unseen=head.size)
             return scores.accuracy(decisions == true, scores.step_weights(examples, targets.lengths) * (true != SKIP))
@@ -92,7 +98,7 @@ class Labeller(Supervised):
             True
         """
         predictor = self._fitted.snapshot()
-        return ModelStream(
+        return (CrfStream if isinstance(predictor.head, CrfTags) else ModelStream)(
             predictor, lambda X, started: read_known(X, predictor.inputs, predictor.options, pieces=True), batch_size
         )
 
@@ -105,6 +111,13 @@ class Labeller(Supervised):
         from pyrnn.export.onnx_model import export_model  # late, because few programs need it
 
         export_model(self._fitted, path)
+
+    def _decisions(self, inputs: Encoded) -> Array:
+        predictor: Predictor = self._fitted
+        return predictor.apply(inputs, predictor.head.decide)
+
+    def _probabilities(self, X: Any) -> Any:
+        return self._answer(X, self._fitted.head.probabilities)
 
     def _remember(self, examples: Examples, predictor: Predictor, shards: Shards) -> None:
         head, targets = predictor.head, examples.targets

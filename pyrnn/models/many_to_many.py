@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn import nn
 from pyrnn.data import _loops, ambiguity
 from pyrnn.data.batches import Dataset
+from pyrnn.data.entities import Tagset
 from pyrnn.data.reading import read_tokens, read_values
 from pyrnn.data.shards import ALONE, Shards
 from pyrnn.data.tokens import Tokens
 from pyrnn.data.values import Values
-from pyrnn.heads import Head
-from pyrnn.inputs import Fields, Inputs
+from pyrnn.heads import Classes, CrfTags, Head, Tags
+from pyrnn.heads.tags import CrfLayer, for_tags
+from pyrnn.inputs import Encoded, Fields, Inputs
 from pyrnn.inputs.fields import Examples
 from pyrnn.inputs.reading import read_first
 from pyrnn.models.documentation import documented
@@ -25,8 +28,8 @@ from pyrnn.models.networks.readers import Tagger
 from pyrnn.models.networks.users import UsersNetwork
 from pyrnn.native import Array, split
 from pyrnn.options import Options
-from pyrnn.predictor import Network, Predictor
-from pyrnn.training.label_calibration import calibrate_labels
+from pyrnn.predictor import Network, Predictor, stacked
+from pyrnn.training.crf_calibration import calibrate_tags
 from pyrnn.training.recipe import Recipe
 
 # Under bptt="auto". A batch of 32 whole sequences then takes at most about 0.5 GB, and pieces train side by side.
@@ -42,6 +45,9 @@ class ManyToMany(Labeller):
     A sample of X is a str, a list of tokens, or numbers of shape (steps,) or (steps, features); lengths may differ. A
     sample of y has a target for each of those steps. None or NaN skips one, as does -100 among class numbers.
 
+    If the labels are tags such as "B-PER", "I-PER" and "O", a CRF chooses the best legal sequence of them, `spans`
+    gives the entities, and `score` is their F1.
+
     Example:
         >>> sentences = [["we", "like", "apple"], ["apple", "is", "a", "company"]]
         >>> tags = [["-", "-", "fruit"], ["company", "-", "-", "-"]]
@@ -53,9 +59,11 @@ class ManyToMany(Labeller):
     bidirectional: bool | str = "auto"
     bptt: int | str | None = "auto"
     dropout: float = 0.3
+    crf: bool | str = "auto"
 
     _labels_steps = True
-    _recipe = Recipe(epochs=8, fewest_updates=500, most_updates=30_000, calibration=calibrate_labels)
+    _head_types = (*Labeller._head_types, Tags, CrfTags)
+    _recipe = Recipe(epochs=8, fewest_updates=500, most_updates=30_000, calibration=calibrate_tags)
 
     def predict(self, X: Any) -> Any:
         """A list with a sequence of answers for each sample; or an array, if X was one.
@@ -66,10 +74,33 @@ class ManyToMany(Labeller):
             (20, 5)
         """
         inputs, head = self._encoded(X), self._fitted.head
-        decisions = self._fitted.apply(inputs, head.decide)
+        decisions = self._decisions(inputs)
         if _is_block(X) and not getattr(head, "tokenizer", None):
             return _by_sample(head.restore(decisions), inputs.lengths, X)
         return head.restore(decisions, inputs.lengths)
+
+    def spans(self, X: Any) -> list[list[tuple[int, int, str]]]:
+        """The entities in each sample, for a model of BIO or BIOES tags.
+
+        Returns:
+            For each sample a list of `(start, end, type)`. They count the tokens that `tokenize` gives, and `end` is
+            exclusive. Tags with no type give "".
+
+        Example:
+            >>> X, y = ["Ada Lovelace left London", "we left"], ["B-PER I-PER O B-LOC", "O O"]
+            >>> pyrnn.ManyToMany(random_state=0).fit(X, y).spans(X)
+            [[(0, 2, 'PER'), (3, 4, 'LOC')], []]
+        """
+        head = self._fitted.head
+        labels = head.labels if isinstance(head, Classes) else []
+        tagset = head.tagset if isinstance(head, Tags) else Tagset(labels)
+        if not tagset.marks_entities:
+            raise ValueError(
+                "spans needs a model of tags such as 'B-PER', 'I-PER' and 'O', but this one was fitted to "
+                f"{repr(labels)[:200] if labels else self._fitted.options.task}; call predict"
+            )
+        inputs = self._encoded(X)
+        return tagset.listed_spans(self._decisions(inputs), inputs.lengths)
 
     def tokenize(self, X: Any) -> list[list[Any]]:
         """Each sample's tokens, as the model splits them: `predict` gives a label for each.
@@ -85,6 +116,26 @@ class ManyToMany(Labeller):
 
     def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
         return UsersNetwork(options, inputs, per_step=True) if options.network else Tagger(options, inputs)
+
+    def _learn_head(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> Head:
+        head = super()._learn_head(examples, options, classes, shards)
+        if not (isinstance(head, Classes) and isinstance(examples.targets, Tokens)):
+            return head
+        return for_tags(head, examples.targets, False if callable(options.loss) else options.crf, shards)
+
+    def _decisions(self, inputs: Encoded) -> Array:
+        layer = self._fitted.dense
+        return self._by_crf(inputs, layer.best_paths) if isinstance(layer, CrfLayer) else super()._decisions(inputs)
+
+    def _probabilities(self, X: Any) -> Any:
+        layer = self._fitted.dense
+        if not isinstance(layer, CrfLayer):
+            return super()._probabilities(X)
+        inputs = self._encoded(X)
+        return _by_sample(self._by_crf(inputs, layer.marginals), inputs.lengths, X)
+
+    def _by_crf(self, inputs: Encoded, finish: Callable[[nn.Tensor], Array]) -> Array:
+        return stacked((finish(outputs) for _, outputs in self._fitted.whole_outputs(inputs)), inputs.lengths.sum())
 
     def _encode(self, examples: Examples, predictor: Predictor, purpose: Purpose, shards: Shards = ALONE) -> Dataset:
         if purpose == "training" and predictor.options.bptt == "auto":

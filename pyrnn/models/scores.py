@@ -1,11 +1,13 @@
-"""Accuracy and R², with a weight a sample."""
+"""Accuracy, span F1 and R², with a weight a sample."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from pyrnn.data.batches import Batch, spans
-from pyrnn.heads import SKIP, Flags
+from pyrnn.data.entities import Tagset
+from pyrnn.data.tokens import Tokens
+from pyrnn.heads import SKIP, Flags, Tags
 from pyrnn.heads.flags import ListedFlags
 from pyrnn.inputs.fields import Examples
 from pyrnn.native import Array
@@ -23,6 +25,19 @@ def accuracy(right: Array, weights: Array) -> float:
     if not weights.any():
         raise ValueError("y has no targets to score")
     return float(np.average(right, weights=weights))
+
+
+def span_f1(head: Tags, decisions: Array, targets: Tokens, weights: Array) -> float:
+    """An entity is right if its start, end and type are. Steps with no label are taken out of both sequences."""
+    labelled = head.places(targets, unseen=head.size) != SKIP
+    if not labelled.any():
+        raise ValueError("y has no targets to score")
+    lengths = np.diff(np.r_[0, np.cumsum(labelled)][targets.ends])
+    tagset, weights = Tagset([*head.labels, *targets.types]), weights[labelled]  # y may have types that fit never saw
+    true, found = (tagset.spans(tags[labelled], lengths) for tags in (targets.ids + head.size, decisions))
+    starts, i, j = np.intersect1d(true.starts, found.starts, assume_unique=True, return_indices=True)
+    right = starts[(true.ends[i] == found.ends[j]) & (true.types[i] == found.types[j])]
+    return float(2 * weights[right].sum() / (weights[true.starts].sum() + weights[found.starts].sum() or 1))
 
 
 def subset_accuracy(head: Flags, decisions: Array, examples: Examples) -> float:

@@ -48,6 +48,7 @@ class ModelStream:
         self._carry = Carry(predictor.network)
         self._latest = np.zeros((count, predictor.network.output_size), predictor.dtype)  # the head's features
         self._started = np.zeros(count, bool)
+        self._paths: Array = np.zeros(0)  # what a head that decides its steps together remembers
         # Each sequence's last token, for the pair that it makes with the next.
         self._previous: dict[str, list[list[Any]]] = {
             name: [[] for _ in range(count)] for name, kind in predictor.inputs.kinds.items() if kind == "tokens"
@@ -115,17 +116,18 @@ class ModelStream:
     @property
     def state(self) -> dict[str, Any]:
         """A copy of all that the stream remembers. Assign to it to restore one."""
-        state = {"latest": self._latest, "started": self._started, "previous": self._previous}
+        state = {"latest": self._latest, "started": self._started, "previous": self._previous, "paths": self._paths}
         return copy.deepcopy(state | {"kept": self._carry.kept, "fresh": self._carry.fresh})
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         is_alike = isinstance(state, dict) and state.keys() == self.state.keys()
+        is_alike = is_alike and np.shape(state["paths"]) == self._paths.shape
         if not is_alike or np.shape(state["latest"]) != self._latest.shape or not self._fits(state["kept"]):
             raise ValueError("state must come from a stream of the same model and batch_size")
         state = copy.deepcopy(state)
         self._latest, self._started, self._previous = state["latest"], state["started"], state["previous"]
-        self._carry.kept, self._carry.fresh = state["kept"], state["fresh"]
+        self._carry.kept, self._carry.fresh, self._paths = state["kept"], state["fresh"], state["paths"]
 
     def copy(self) -> ModelStream:
         """Another stream over the same weights, in the same state.
@@ -135,7 +137,7 @@ class ModelStream:
             >>> stream.copy().step("a"), stream.step("a")
             ('b', 'b')
         """
-        twin = ModelStream(self._predictor, self._read, self.batch_size)
+        twin = type(self)(self._predictor, self._read, self.batch_size)
         twin.state = self.state
         return twin
 

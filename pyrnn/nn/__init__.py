@@ -23,6 +23,7 @@ __path__ = __import__("pkgutil").extend_path(__path__, __name__)  # see pyrnn/__
 from pyrnn.nn.activations import abs, exp, log, relu, sigmoid, silu, softmax, tanh
 from pyrnn.nn.attention import attend
 from pyrnn.nn.convolution import Conv1d
+from pyrnn.nn.crf import CRF
 from pyrnn.nn.ctc_loss import ctc
 from pyrnn.nn.dense import Dense
 from pyrnn.nn.dropping import dropout
@@ -41,8 +42,8 @@ from pyrnn.nn.tape import Tape
 from pyrnn.nn.tensors import Tensor, sequences, tensor
 
 __all__ = [
-    "GRU", "LSTM", "RNN", "Conv1d", "Dense", "Embedding", "LayerNorm", "Module", "Parameter", "Sequential", "Tape",
-    "Tensor", "abs", "attend", "binary_cross_entropy", "check_gradients", "concat", "cross_entropy", "ctc", "custom_op",
-    "dropout", "exp", "flatten", "log", "mae", "mean", "mse", "pool", "relu", "seeded", "sequences", "sigmoid", "silu",
-    "softmax", "sum", "tanh", "tensor",
+    "CRF", "GRU", "LSTM", "RNN", "Conv1d", "Dense", "Embedding", "LayerNorm", "Module", "Parameter", "Sequential",
+    "Tape", "Tensor", "abs", "attend", "binary_cross_entropy", "check_gradients", "concat", "cross_entropy", "ctc",
+    "custom_op", "dropout", "exp", "flatten", "log", "mae", "mean", "mse", "pool", "relu", "seeded", "sequences",
+    "sigmoid", "silu", "softmax", "sum", "tanh", "tensor",
 ]  # fmt: skip

@@ -29,27 +29,27 @@ def cross_entropy(logits: Tensor, targets: Any) -> Tensor:
         >>> round(float(nn.cross_entropy(nn.tensor([[0.0, 0.0], [9.0, -9.0]]), [1, -1])), 3)
         0.693
     """
-    given = _targets("cross_entropy", logits, targets)
-    if len(logits.shape) != 1 or not (isinstance(given, Ids) or not given.values.size):
-        raise NetworkError(
-            f"cross_entropy takes logits of shape (classes,) and an integer for each, got {logits.describe()} and "
-            f"{given.describe()}; for targets of 0 and 1 use nn.binary_cross_entropy"
-        )
-    classes, count = _classes(given, logits)
+    classes, count = class_targets("cross_entropy", logits, targets)
     gradient, scale = logits.values.copy(), 1 / max(count, 1)
     summed = kernels_for(gradient.dtype).softmax_cross_entropy(gradient, classes, None, scale)
     return with_gradients(summed * scale, logits.dtype, (logits,), (gradient,))
 
 
-def _classes(targets: Tensor, logits: Tensor) -> tuple[Array, int]:
+def class_targets(user: str, logits: Tensor, targets: Any) -> tuple[Array, int]:
     """The targets as the core takes them, with -1 for those to skip, and how many others there are."""
-    classes = targets.values.astype(np.int32).ravel()
+    given = _targets(user, logits, targets)
+    if len(logits.shape) != 1 or not (isinstance(given, Ids) or not given.values.size):
+        raise NetworkError(
+            f"{user} takes logits of shape (classes,) and an integer for each, got {logits.describe()} and "
+            f"{given.describe()}; for targets of 0 and 1 use nn.binary_cross_entropy"
+        )
+    classes = given.values.astype(np.int32).ravel()
     if len(classes) and classes[classes.argmin()] >= 0 and classes[classes.argmax()] < logits.width:  # quicker than min
         return classes, len(classes)
     skipped = (classes == IGNORED[0]) | (classes == IGNORED[1])
     if (wrong := ~skipped & ((classes < 0) | (classes >= logits.width))).any():
         raise NetworkError(
-            f"cross_entropy got the class {classes[wrong][0]}, but {logits.describe()} has logits only for 0 to "
+            f"{user} got the class {classes[wrong][0]}, but {logits.describe()} has logits only for 0 to "
             f"{logits.width - 1}; give the last layer an output for each class"
         )
     classes[skipped] = -1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from pyrnn.optional import require
 from pyrnn.storage import PathLike, write_atomically
 
 OPSET, IR_VERSION = 17, 8  # old enough for most runtimes
-Shape = Sequence[int | str]
+Shape = Sequence[int | str] | None  # None leaves it to the runtime
 
 
 class Graph:
     """Values are known by name. Where a node takes one, an array or a list of integers is stored as a constant."""
 
-    def __init__(self) -> None:
-        self._onnx = require("onnx")
+    def __init__(self, scope: str = "") -> None:
+        self._onnx, self._scope = require("onnx"), scope  # which keeps a body's names apart from those around it
         self._graph = self._onnx.GraphProto(name="pyrnn")
 
     def input(self, name: str, dtype: Any, shape: Shape) -> str:
@@ -35,11 +35,22 @@ class Graph:
         return self.node(operator, inputs, 1, **attributes)[0]
 
     def node(self, operator: str, inputs: Sequence[Any], outputs: int, **attributes: Any) -> list[str]:
-        name = f"{operator}_{len(self._graph.node)}"
+        name = f"{self._scope}{operator}_{len(self._graph.node)}"
         results = [f"{name}:{i}" for i in range(outputs)]
         sources = [value if isinstance(value, str) else self._store(value) for value in inputs]
         self._graph.node.append(self._onnx.helper.make_node(operator, sources, results, name, **attributes))
         return results
+
+    def scan(self, step: Callable[[Graph, str, str], str], state: str, dtype: Any, steps: str, backwards: bool) -> str:
+        """The state after each step of float32 (batch, time, ...). `step(body, state, x)` gives the next state."""
+        scope = f"{self._scope}Scan_{len(self._graph.node)}/"
+        body = Graph(scope)
+        after = step(body, body.input(f"{scope}state", dtype, None), body.input(f"{scope}x", np.float32, None))
+        for name in ("carried", "kept"):
+            body.output(scope + name, after, dtype, None)
+        layout = {"axes": [1], "directions": [int(backwards)]}
+        attributes = {f"scan_{end}_{name}": value for end in ("input", "output") for name, value in layout.items()}
+        return self.node("Scan", [state, steps], 2, body=body._graph, num_scan_inputs=1, **attributes)[1]
 
     def cast(self, value: str, dtype: Any) -> str:
         return self.op("Cast", value, to=self._type(dtype))
@@ -59,7 +70,7 @@ class Graph:
 
     def _store(self, value: Any) -> str:
         array = np.asarray(value, None if hasattr(value, "dtype") else np.int64)
-        name = f"constant_{len(self._graph.initializer)}"
+        name = f"{self._scope}constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(self._onnx.numpy_helper.from_array(array, name))
         return name
 

@@ -43,13 +43,14 @@ class Calibration:
         self.find_trust(*self.predictions(data, rows))
 
     def find_trust(self, outputs: Array, plain: Array, targets: Array, weights: Array) -> None:
-        blends = (plain + float(trust) * (outputs - plain) for trust in TRUST)
-        losses = self.shards.total(
-            "calibration",
-            np.array([self.predictor.head.loss_in_place(blend, targets, weights, 1.0) for blend in blends]),
-        )
+        own = [self.loss_at(trust, plain + trust * (outputs - plain), targets, weights) for trust in TRUST.tolist()]
+        losses = self.shards.total("calibration", np.array(own))
         if losses.any():
             self.found["trust"] = float(TRUST[np.argmin(losses + self.price(losses) * np.sqrt(TRUST))])
+
+    def loss_at(self, trust: float, blend: Array, targets: Array, weights: Array) -> float:
+        """The summed loss of the outputs that this trust gives."""
+        return self.predictor.head.loss_in_place(blend, targets, weights, 1.0)
 
     def price(self, losses: Array) -> float:
         """What full trust must gain, in summed loss, because a few samples can look well predicted by luck."""
@@ -57,9 +58,8 @@ class Calibration:
 
     def predictions(self, data: Dataset, rows: Array) -> tuple[Array, Array, Array, Array]:
         """The network's outputs, the baseline's, the targets and their weights."""
-        predictor, parts = self.predictor, []
-        room = min(ENOUGH_ROWS, max(256, (1 << 22) // predictor.head.size))
-        for batch, all_features in predictor.features(data.inputs, rows[:: 1 + len(rows) // room]):
+        predictor, parts, room = self.predictor, [], self._room()
+        for batch, all_features in predictor.features(data.inputs, self.measured(rows)):
             features = all_features[:room]
             targets, lengths = data.targets.take(batch)
             ours, theirs = (
@@ -70,6 +70,13 @@ class Calibration:
                 break
         outputs, plain, targets, weights = map(np.concatenate, zip(*parts, strict=True))
         return outputs, plain, targets, weights
+
+    def measured(self, rows: Array) -> Array:
+        """Those of the rows that `predictions` goes through, for as long as it has room."""
+        return rows[:: 1 + len(rows) // self._room()]
+
+    def _room(self) -> int:
+        return min(ENOUGH_ROWS, max(256, (1 << 22) // self.predictor.head.size))
 
     def apply(self) -> None:
         plain, own = self.baseline.weights, self.predictor.dense.weights

@@ -20,6 +20,6 @@ def hold_out(count: int, share: float, labels: Ids | None, rng: np.random.Genera
         rows = np.flatnonzero(aside)
         ids, lengths = labels.take(Batch(rows))
         found, first, counts = np.unique(ids, return_index=True, return_counts=True)
-        nowhere_else = counts == np.bincount(labels.ids)[found]
+        nowhere_else = (found >= 0) & (counts == np.bincount(labels.ids + 1)[found + 1])  # -1 is a missing label
         aside[np.repeat(rows, lengths)[first[nowhere_else]]] = False
     return np.flatnonzero(~aside), np.flatnonzero(aside)

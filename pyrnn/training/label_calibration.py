@@ -31,7 +31,7 @@ class LabelCalibration(Calibration):
         self.exclusive, size = isinstance(predictor.head, Classes), predictor.head.size
         present, absent = np.zeros((2, size))
         self.counts = np.zeros(size)  # of each class's targets
-        for batch, targets, lengths in _all_targets(data, size):
+        for batch, targets, lengths in all_targets(data, size):
             weights = row_weights(predictor, data, batch, targets, lengths)
             self.counts += self._count(targets, size)
             if self.exclusive:
@@ -57,7 +57,7 @@ class LabelCalibration(Calibration):
         if not rare.any() or self.steps < ENOUGH_TARGETS:
             return kept, aside
         found = [
-            self._occurrences(batch, targets, lengths, rare) for batch, targets, lengths in _all_targets(data, size)
+            self._occurrences(batch, targets, lengths, rare) for batch, targets, lengths in all_targets(data, size)
         ]
         classes, rows = np.unique(np.concatenate(found, axis=1), axis=1)  # sorted by class
         order = np.lexsort((rng.random(len(rows)), ~is_aside[rows], classes))  # those already aside come first
@@ -91,8 +91,8 @@ class LabelCalibration(Calibration):
 
     def apply(self) -> None:
         trust, blended = np.array(self.found["by class"]), {}
-        for name, own in self.predictor.dense.weights.items():
-            plain = self.baseline.weights[name]
+        for name in ("weight", "bias"):
+            own, plain = self.predictor.dense.weights[name], self.baseline.weights[name]
             departures = (own - plain).T
             blended[f"head.{name}"] = plain + (trust * (departures - (departures @ self.centre)[..., None])).T
         self.predictor.assign(blended)
@@ -129,6 +129,6 @@ def calibrate_labels(predictor: Predictor, data: Dataset, shards: Shards) -> Cal
     return LabelCalibration(predictor, data, shards) if isinstance(predictor.head, (Classes, Flags)) else None
 
 
-def _all_targets(data: Dataset, size: int) -> Iterator[tuple[Batch, Array, Array]]:
+def all_targets(data: Dataset, size: int) -> Iterator[tuple[Batch, Array, Array]]:
     for batch in map(Batch, spans(data.targets.lengths, max(1, (1 << 22) // size))):
         yield batch, *data.targets.take(batch)

@@ -219,12 +219,14 @@ def test_anything_in_place_of_a_setting(value):
 @given(ANYTHING, ANYTHING, ANYTHING)
 def test_the_bindings_check_every_pointer(a, b, c):
     k, x, ids, lengths = core.float32, np.ones((2, 2), "f4"), np.ones(2, "i4"), np.ones(2, "i8")
-    pack = pyrnn.GRU(2, 2).pack(True)
+    pack, moves = pyrnn.GRU(2, 2).pack(True), np.ones((3, 3), "f4")
     for call, *arguments in [
         (pack.run, a, lengths, b, None, -1, None, True, None), (pack.run, x, b, None, None, 1, a, True, None),
         (k.embed, x, a), (k.embed_backward, a, b, 2), (k.pool, 2, x, a), (k.pool_backward, 2, x, a, b),
         (core.distinct, a), (k.attend, x, lengths, a, b, c), (k.attend_backward, x, a, x, b, c),
         (k.Linear, a, b, True, core.Precision.int8), (k.dropout, a, 0.5, 0), (k.softmax_cross_entropy, a, ids, b, 1.0),
+        (k.crf_loss, a, x, lengths, ids, b, 1.0), (k.crf_loss, moves, a, b, c, None, 1.0),
+        (k.crf_marginals, moves, a, b), (k.crf_decode, a, x, b), (k.crf_follow, moves, x, a, b),
         (k.apply, 1, a), (k.apply, b, x), (k.apply_backward, 1, x, a), (k.combine, 0, a, b), (k.combine, 3, x, a),
         (k.sum_across, a), (k.total, a), (k.concatenate, (x, a)), (k.concatenate, b), (k.softmax, a),
         (k.softmax_backward, x, a), (k.layer_norm, x, a, b, 1.0), (k.layer_norm, a, x[0], x[0], 1.0),
