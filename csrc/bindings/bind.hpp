@@ -15,5 +15,7 @@ template <class T>
 void bind_elementwise(pybind11::module_& module);
 template <class T>
 void bind_transcription(pybind11::module_& module);
+template <class T>
+void bind_signals(pybind11::module_& module);
 
 }  // namespace pyrnn::bindings

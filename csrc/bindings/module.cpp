@@ -37,6 +37,7 @@ void bind_enums(py::module_& module) {
       .value("mse", Loss::kSquared)
       .value("mae", Loss::kAbsolute)
       .value("quantile", Loss::kQuantile)
+      .value("huber", Loss::kHuber)
       .finalize();
   py::native_enum<Precision>(module, "Precision", "enum.Enum")
       .value("float32", Precision::kFull)
@@ -129,6 +130,7 @@ void bind_precision(py::module_ module) {
   bind_stack<T>(module);
   bind_ops<T>(module);
   bind_crf<T>(module);
+  bind_signals<T>(module);
   bind_elementwise<T>(module);
   bind_transcription<T>(module);
 }

@@ -6,7 +6,9 @@
 #include "kernels/crf.hpp"
 #include "kernels/ctc.hpp"
 #include "kernels/elementwise.hpp"
+#include "kernels/filter_bank.hpp"
 #include "kernels/gemm.hpp"
+#include "kernels/image_pooling.hpp"
 #include "kernels/losses.hpp"
 #include "kernels/normalization.hpp"
 #include "kernels/pack.hpp"
@@ -51,6 +53,10 @@ constexpr Kernels<T> table_of() {
           .best_moves = best_moves<T>,
           .sum_moves = sum_moves<T>,
           .spread_mass = spread_mass<T>,
+          .max_of_squares = max_of_squares<T>,
+          .max_of_squares_backward = max_of_squares_backward<T>,
+          .filter_responses = filter_responses<T>,
+          .filter_features = filter_features<T>,
           .sum_of_squares = sum_of_squares<T>,
           .update = update<T>};
 }

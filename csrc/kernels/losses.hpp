@@ -62,6 +62,9 @@ T pointwise_loss(Loss kind, T* outputs, const T* targets, const T* quantiles, In
     } else if (kind == Loss::kSquared) {
       loss = error * error;
       slope = 2 * error;
+    } else if (kind == Loss::kHuber) {
+      slope = at_most(at_least(error, constant<V>(-1)), constant<V>(1));
+      loss = slope * (error - slope / 2);
     } else {
       const V under = kind == Loss::kQuantile ? -load(quantiles + at, count) : constant<V>(-1);
       const V over = kind == Loss::kQuantile ? 1 + under : constant<V>(1);

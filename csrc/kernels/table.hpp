@@ -23,7 +23,7 @@ struct Product {
   bool reversed = false;  // last panel first, to start with what the previous product left in cache
 };
 
-enum class Loss : std::uint8_t { kSigmoidCrossEntropy, kSquared, kAbsolute, kQuantile };
+enum class Loss : std::uint8_t { kSigmoidCrossEntropy, kSquared, kAbsolute, kQuantile, kHuber };
 enum class Function : std::uint8_t { kRelu, kTanh, kSigmoid, kSilu, kExp, kLog, kAbs };
 enum class Operator : std::uint8_t { kAdd, kSubtract, kMultiply, kDivide };
 enum class Rule : std::uint8_t { kSgd, kRmsprop, kAdam };
@@ -44,6 +44,34 @@ struct Attending {
   const T* query = nullptr;
   Matrix<const T> keys{};
   T* weights = nullptr;  // out: keys.rows of them
+};
+
+/// A line of `count` squares of `size` by `size` pixels, in an image whose lines are `line` numbers long.
+struct Squares {
+  Index count, size, channels, line;
+};
+
+/// The rows of a bank of filters, which has a column for each. With u = mix . x, and v = u - u's first value:
+///
+///     z[mode] = pole[mode] z[mode] + v        response = level (u's first value) + direct v + sum Re(gain z)
+struct FilterRows {
+  static constexpr Index kModes = 3, kThresholds = 4;
+  enum Row : std::uint8_t {
+    kPoleReal = 0,
+    kPoleImaginary = kModes,
+    kGainReal = 2 * kModes,
+    kGainImaginary = 3 * kModes,
+    kDirect = 4 * kModes,
+    kLevel = kDirect + 1,
+    kThreshold = kLevel + 1,
+    kMix = kThreshold + kThresholds  // and on, a row for each channel
+  };
+};
+
+/// One sequence, and the filters to run over it.
+template <class T>
+struct Filtering {
+  Matrix<const T> x, filters;
 };
 
 /// A run of values, or one value that stands for each of them.
@@ -132,6 +160,14 @@ struct Kernels {
   bool (*sum_moves)(Matrix<const T> move_odds, const T* odds, const T* peaks, T* sums, T* log_sums);
   /// Replaces each sum by mass / sum, or by 0 if it is faint. Then next = (sums move_odds) * odds.
   void (*spread_mass)(Matrix<const T> move_odds, const T* odds, const T* mass, T* sums, T* next);
+
+  void (*max_of_squares)(Squares, const T* x, T* y);
+  void (*max_of_squares_backward)(Squares, const T* x, const T* y, const T* dy, T* dx);
+
+  void (*filter_responses)(const Filtering<T>&, Rows<T> responses);
+  /// A row for each threshold with the share of the steps above it, and then one with their mean age, as a share of
+  /// the length. A step counts in part until it is 1 above, so rounding cannot make a feature jump.
+  void (*filter_features)(const Filtering<T>&, Rows<T> features);
 
   double (*sum_of_squares)(const T* values, Index n);
   /// `mean` is null without momentum, and `square` for SGD.

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyrnn import nn
+from pyrnn.export import onnx_signals
 from pyrnn.nn.tensors import operand
 from pyrnn.nn.trace import Call
 from pyrnn.storage.onnx_graph import Graph
@@ -19,6 +20,8 @@ from pyrnn.storage.onnx_layers import add_layers, input_states, output_states
 
 ZERO, LOWEST = np.float32(0), np.finfo(np.float32).min
 OPERATORS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"}
+# Rows are flat in the graph, which is all the same to these operations.
+FOR_ANY_SHAPE = {"apply", "cast", "combine", "max_pool2d", "pool", "reshape", "Conv2d.forward"}
 
 
 class Value(NamedTuple):
@@ -43,7 +46,7 @@ class Translation:
                 name = {"custom": "custom_op", "total": "nn.sum or nn.mean"}.get(call.name, call.name)
                 raise ValueError(f"{name} cannot be exported to ONNX")
             for tensor, value in zip(_flat(call.result), _flat(translate(self, *call.arguments.values())), strict=True):
-                if tensor is not None and len(tensor.shape) > 1:
+                if tensor is not None and len(tensor.shape) > 1 and call.name not in FOR_ANY_SHAPE:
                     raise ValueError(f"{call.name} on rows of shape {tensor.shape} cannot be exported to ONNX")
                 self.values[tensor] = value
 
@@ -187,4 +190,5 @@ TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "Dense.forward": Translation.dense,
     "Embedding.forward": Translation.embedding,
     "LayerNorm.forward": Translation.layer_norm,
+    **onnx_signals.TRANSLATIONS,
 }

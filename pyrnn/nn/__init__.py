@@ -29,6 +29,7 @@ from pyrnn.nn.dense import Dense
 from pyrnn.nn.dropping import dropout
 from pyrnn.nn.embedding import Embedding
 from pyrnn.nn.extending import check_gradients, custom_op
+from pyrnn.nn.images import Conv2d, max_pool2d
 from pyrnn.nn.initializers import seeded
 from pyrnn.nn.losses import binary_cross_entropy, cross_entropy, mae, mse
 from pyrnn.nn.module import Module
@@ -42,8 +43,8 @@ from pyrnn.nn.tape import Tape
 from pyrnn.nn.tensors import Tensor, sequences, tensor
 
 __all__ = [
-    "CRF", "GRU", "LSTM", "RNN", "Conv1d", "Dense", "Embedding", "LayerNorm", "Module", "Parameter", "Sequential",
-    "Tape", "Tensor", "abs", "attend", "binary_cross_entropy", "check_gradients", "concat", "cross_entropy", "ctc",
-    "custom_op", "dropout", "exp", "flatten", "log", "mae", "mean", "mse", "pool", "relu", "seeded", "sequences",
-    "sigmoid", "silu", "softmax", "sum", "tanh", "tensor",
+    "CRF", "GRU", "LSTM", "RNN", "Conv1d", "Conv2d", "Dense", "Embedding", "LayerNorm", "Module", "Parameter",
+    "Sequential", "Tape", "Tensor", "abs", "attend", "binary_cross_entropy", "check_gradients", "concat",
+    "cross_entropy", "ctc", "custom_op", "dropout", "exp", "flatten", "log", "mae", "max_pool2d", "mean", "mse", "pool",
+    "relu", "seeded", "sequences", "sigmoid", "silu", "softmax", "sum", "tanh", "tensor",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ from pyrnn.optional import require
 from pyrnn.storage import PathLike, write_atomically
 
 OPSET, IR_VERSION = 17, 8  # old enough for most runtimes
-Shape = Sequence[int | str] | None  # None leaves it to the runtime
+Shape = Sequence[int | str | None] | None  # None leaves it to the runtime
 
 
 class Graph:
@@ -40,6 +40,19 @@ class Graph:
         sources = [value if isinstance(value, str) else self._store(value) for value in inputs]
         self._graph.node.append(self._onnx.helper.make_node(operator, sources, results, name, **attributes))
         return results
+
+    def fold(
+        self, step: Callable[..., Sequence[str]], states: Sequence[str], sequences: Sequence[str], rank: int
+    ) -> list[str]:
+        """The last states, all float32 with so many axes. `step(body, *states, *steps)` gives the next ones.
+
+        The sequences have time as their first axis.
+        """
+        body, shape = Graph(f"{self._scope}Scan_{len(self._graph.node)}/"), [None] * rank
+        given = [body.input(f"{body._scope}in_{i}", np.float32, shape) for i in range(len(states) + len(sequences))]
+        for i, state in enumerate(step(body, *given)):
+            body.output(f"{body._scope}out_{i}", state, np.float32, shape)
+        return self.node("Scan", [*states, *sequences], len(states), body=body._graph, num_scan_inputs=len(sequences))
 
     def scan(self, step: Callable[[Graph, str, str], str], state: str, dtype: Any, steps: str, backwards: bool) -> str:
         """The state after each step of float32 (batch, time, ...). `step(body, state, x)` gives the next state."""

@@ -220,6 +220,7 @@ def test_anything_in_place_of_a_setting(value):
 def test_the_bindings_check_every_pointer(a, b, c):
     k, x, ids, lengths = core.float32, np.ones((2, 2), "f4"), np.ones(2, "i4"), np.ones(2, "i8")
     pack, moves = pyrnn.GRU(2, 2).pack(True), np.ones((3, 3), "f4")
+    dense = pyrnn.nn.Dense(1, 1).pack(True)
     for call, *arguments in [
         (pack.run, a, lengths, b, None, -1, None, True, None), (pack.run, x, b, None, None, 1, a, True, None),
         (k.embed, x, a), (k.embed_backward, a, b, 2), (k.pool, 2, x, a), (k.pool_backward, 2, x, a, b),
@@ -233,6 +234,9 @@ def test_the_bindings_check_every_pointer(a, b, c):
         (k.layer_norm_backward, x, x[0], a, b), (k.transpose_each, a), (k.tapped_rows, a, lengths, 3, 1, 1, -1),
         (k.ctc, x, lengths, a, b, c), (k.ctc, a, b, ids, lengths, None), (k.unfold_bands, a, 1, 2, 1, 3, 2),
         (k.fold_bands, x, 1, a, 1, 2, b),
+        (k.conv2d, dense, a, 1, 2, 1), (k.conv2d, dense, x, a, b, c), (k.conv2d_backward, dense, x, 1, 2, 1, a),
+        (k.max_pool2d, a, 1, 2, 1), (k.max_pool2d, x, a, b, c), (k.max_pool2d_backward, x, 1, 2, 1, a, b),
+        (k.filter_bank, x, a, np.ones((20, 2), "f4")), (k.filter_bank, a, lengths, b), (k.filter_responses, x, a),
     ]:  # fmt: skip
         with contextlib.suppress(ValueError, TypeError):  # users never call these, so only a crash is wrong
             call(*arguments)
