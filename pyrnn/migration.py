@@ -32,7 +32,7 @@ def migrated(saved: Saved) -> Description:
 def _from_version_1(description: Description) -> Description:
     name, head = description["class"], description["head"]
     if head["kind"] == "horizon":
-        head = from_version_1(head)
+        head = from_version_1(head, scaler=description["inputs"]["scaler"])
     elif head["kind"] == "words":
         head = _with_raw_tokenizer(head) | {"left_out": 0}
     elif head["kind"] == "classes":

@@ -4,57 +4,74 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from pyrnn import checks, storage
+from pyrnn import checks, nn, storage
 from pyrnn.data.batches import Dataset
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import ALONE, Shards
-from pyrnn.data.values import Values
-from pyrnn.forecasting.autoregression import PLENTY, calibrate_forecasts, start_linear
-from pyrnn.forecasting.backtest import Backtest, rolling_errors
-from pyrnn.forecasting.horizon import Horizon, WindowColumn
+from pyrnn.forecasting.backtest import Backtest
+from pyrnn.forecasting.data.dates import natural_seasons
+from pyrnn.forecasting.data.future import read_future
+from pyrnn.forecasting.data.reading import Panel, Reader, check_time_is_first
+from pyrnn.forecasting.data.results import in_given_form
+from pyrnn.forecasting.data.series import Series
+from pyrnn.forecasting.horizon import Horizon, SeriesPredictor, WindowBatches, WindowColumn
 from pyrnn.forecasting.memories import Memory
-from pyrnn.forecasting.network import SeriesPredictor, WindowReader
-from pyrnn.forecasting.sentinels import without_sentinels
-from pyrnn.forecasting.series import FEWEST_STEPS, Series, read_series
-from pyrnn.forecasting.windows import Windows, find_season
+from pyrnn.forecasting.method.calibration import calibrate_forecasts
+from pyrnn.forecasting.method.head import Corrections
+from pyrnn.forecasting.method.learning import choose_window, learn_head, seasons_of
+from pyrnn.forecasting.method.network import Ensemble, EnsemblePredictor
+from pyrnn.forecasting.migration import ChangesOfVersion1, NetworkOfVersion1, PredictorOfVersion1
+from pyrnn.forecasting.plots import chosen, plot_forecasts
+from pyrnn.forecasting.prediction import forecast_ends
+from pyrnn.forecasting.rolling import Rolling
+from pyrnn.forecasting.seasons import LONGEST_SEASON, naive_error
+from pyrnn.forecasting.windows import Survey, Windows, first_origin, training_windows
 from pyrnn.inputs import UNNAMED, Encoded, Inputs
 from pyrnn.models.documentation import documented
 from pyrnn.models.model import Callbacks, Model
 from pyrnn.native import Array
+from pyrnn.nn.initializers import Initializer
 from pyrnn.options import Options
+from pyrnn.predictor import Predictor
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.recipe import Recipe
 
-LONGEST_FINAL_GAP = 100  # windows or horizons, whichever is longer; each horizon of a gap costs a forecast
 REFIT_SHARE = 0.8  # of the training data, that a backtest's copy learns from: the customary split
-SIZE_RATIO = 4  # between series' spreads; beyond it, one scale would leave the small series unheard in the loss
-SHORTEST_WINDOW, LONGEST_WINDOW = 16, 512  # automatic ones: enough to average out noise, and still quick to train
-LONG_SEASON = 100  # steps; two such seasons would make a window that costs more training data than it is worth
 
 
 @dataclass
-class SeriesSet:
-    series: list[Series]
-    form: str
-    continued: dict[int, Memory] = field(default_factory=dict)  # the training series that some of them are joined to
+class Examples:
+    panel: Panel
+    continued: dict[int, Memory] = field(default_factory=dict)  # the training series that some series are joined to
+    windows: Windows | None = None  # if they were needed before the head was complete
 
     @cached_property
-    def training_values(self) -> list[Array]:
-        return [without_sentinels(s.values) for s in self.series]
+    def survey(self) -> Survey:
+        return Survey.of(self.panel.series)
+
+    def leads(self, window: int) -> dict[int, int]:
+        """How many steps of its training series each joined series starts with."""
+        return {i: memory.lead(window) for i, memory in self.continued.items()}
+
+    def parts(self, starts: list[int], stops: list[int]) -> Examples:
+        parts = [each.part(*steps) for each, *steps in zip(self.panel.series, starts, stops, strict=True)]
+        return Examples(replace(self.panel, series=parts))
 
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class Forecaster(Model):
-    """Predicts the next `horizon` steps from the last `window`.
+    """Predicts the next `horizon` steps of time series from the last `window`, and from dates and covariates.
 
-    A series is (T,) or (T, features): an array or a pandas object, with NaN for gaps. A list holds several. One network
-    serves every feature of every series, and forecasts each from its own past.
+    One series is a (T,) or (T, targets) array, or a pandas or polars object, with NaN for gaps. Many come as a long
+    frame, a list, a dict or a (series, T, targets) array. One model serves them all. By default (`loss=None`) it
+    aims at the median, and for intermittent demand at the mean.
 
     Example:
         >>> pyrnn.Forecaster(horizon=3, random_state=0).fit(np.arange(100) % 5 + 1.0).predict().round()
@@ -64,15 +81,30 @@ class Forecaster(Model):
     horizon: int = 1
     window: int | str = "auto"
     quantiles: Any = None
-    loss: str | Callable[..., Any] = "mae"
+    target: Any = None
+    known: Any = None
+    id_column: Any = None
+    time_column: Any = None
+    ensemble_size: int = 4
+    loss: str | Callable[..., Any] | None = None
     cell: str = "gru"
+    hidden_size: int = 32
     bidirectional: bool = False
     batch_size: int = 128
     learning_rate: float = 2e-3
 
-    _predictor_type = SeriesPredictor
-    _head_types = (Horizon,)
-    _recipe = Recipe(epochs=5, fewest_updates=300, most_updates=10_000, calibration=calibrate_forecasts)
+    _head_types = (Corrections, ChangesOfVersion1)
+    _recipe = Recipe(epochs=6, fewest_updates=300, most_updates=5000, calibration=calibrate_forecasts, warmup=0.02)
+
+    @property
+    def window_(self) -> int:
+        """How many past steps the fitted model reads.
+
+        Example:
+            >>> pyrnn.Forecaster(horizon=3, epochs=1).fit(np.arange(100) % 5 + 1.0).window_
+            20
+        """
+        return int(self._fitted.head.window)
 
     def fit(
         self,
@@ -83,224 +115,279 @@ class Forecaster(Model):
         callbacks: Callbacks = (),
         checkpoint: storage.PathLike | None = None,
     ) -> Forecaster:
-        """Learn from scratch, and return the model. `validation_data` is more series."""
+        """Learn from scratch, and return the model.
+
+        Args:
+            series: One series or many, with any covariates as further columns.
+            y: Unused: the targets are the series' own next steps.
+            validation_data: More series, or the same ones' next steps, for choosing the best epoch.
+            callbacks: Functions of (model, record), called after each epoch. One that returns True stops the run.
+            checkpoint: A path at which the run saves itself, and from which it resumes.
+
+        Example:
+            >>> import pandas as pd
+            >>> sales = pd.DataFrame({"unique_id": np.repeat(["a", "b"], 50), "ds": np.tile(np.arange(50), 2)})
+            >>> sales["y"] = np.repeat([10.0, 20.0], 50)
+            >>> pyrnn.Forecaster(epochs=1).fit(sales).predict().round()
+              unique_id  ds     y
+            0         a  50  10.0
+            1         b  50  20.0
+        """
         return self._fit(
             (series, y), None if validation_data is None else (validation_data, None), callbacks, checkpoint, None
         )
 
     def partial_fit(self, series: Any, y: None = None) -> Forecaster:
-        """One more pass, at a constant rate. `predict()` then continues this series."""
+        """One more pass, and return the model. `predict()` then continues these series.
+
+        Args:
+            series: As for `fit`. One that follows straight on from its training series may be of any length.
+            y: Unused.
+
+        Example:
+            >>> model = pyrnn.Forecaster(epochs=1).fit(np.arange(100) % 5 + 1.0)
+            >>> model.partial_fit([1.0, 2.0]).predict().round()
+            array([3.])
+        """
         return self._partial_fit((series, y))
 
-    def predict(self, history: Any = None) -> Any:
-        """The `horizon` steps after `history`, or after the training series, in its units and form.
+    def predict(self, history: Any = None, future: Any = None) -> Any:
+        """The `horizon` steps after each series, in its units and in the form that it came in.
 
-        With `quantiles`, the result has one more axis (for pandas, a column) with a value for each.
+        Args:
+            history: Series as for `fit`; by default the training series.
+            future: A frame with the `known` columns over the horizon. For a list or a dict of series, one for each.
+
+        Returns:
+            For an array, (horizon,) or (horizon, targets). With `quantiles` there is one more axis, or in a frame a
+            column, with a value for each.
+
+        Example:
+            >>> import pandas as pd
+            >>> promotion = np.random.default_rng(0).random(200) < 0.2
+            >>> sales = pd.DataFrame({"sales": 10.0 + 5 * promotion, "promotion": promotion})
+            >>> model = pyrnn.Forecaster(horizon=2, target="sales", known="promotion", random_state=0).fit(sales)
+            >>> model.predict(future=pd.DataFrame({"promotion": [True, False]})).round().tolist()
+            [15.0, 10.0]
+        """
+        panel, forecasts = self._forecast(history, future)
+        return in_given_form(panel, forecasts, self._fitted.head.quantiles)
+
+    def plot(self, history: Any = None, future: Any = None, *, ids: Any = None) -> Any:
+        """Draws the ends of the series, their forecasts and the quantiles' bands. Returns the matplotlib figure.
+
+        Args:
+            history: As for `predict`.
+            future: As for `predict`.
+            ids: The id of a series to draw, or a list of them; by default the first four.
+
+        Example:
+            >>> model = pyrnn.Forecaster(horizon=5, quantiles=[0.1, 0.9], epochs=1).fit(np.arange(100) % 5 + 1.0)
+            >>> model.plot().savefig("forecast.png")
+        """
+        head, (panel, forecasts) = self._fitted.head, self._forecast(history, future)
+        places = chosen([i if each.label is None else each.key for i, each in enumerate(panel.series)], ids)
+        ends = [panel.series[i].tail(max(head.window, 4 * head.steps)) for i in places]
+        return plot_forecasts(ends, forecasts[places], head.quantiles, head.roles.targets)
+
+    def backtest(self, series: Any, *, start: Any = None, stride: int = 1, season: int | None = None) -> Backtest:
+        """Forecasts from cutoffs in the past, and their errors beside those of the last-value and seasonal-naive ones.
+
+        Args:
+            series: As for `fit`. Of what follows a cutoff, a forecast sees only the `known` columns.
+            start: The first step to forecast: a date, or a position, which counts from the end if it is negative. By
+                default it is the first after the training data; and given nothing but training data, a copy of the
+                model is fitted to the first 80% and scored on the rest.
+            stride: The steps from one cutoff to the next.
+            season: That of the seasonal-naive forecast and of MASE; by default they are found.
+
+        Example:
+            >>> series = np.arange(100) % 5 + 1.0
+            >>> result = pyrnn.Forecaster(horizon=3, epochs=1).fit(series[:80]).backtest(series, stride=3)
+            >>> result.forecasts, result["model"]["mae"] < result["last_value"]["mae"]
+            (6, True)
         """
         predictor, head = self._fitted, self._fitted.head
-        given = (
-            SeriesSet([m.end for m in head.memories.latest], head.form)
-            if history is None
-            else _histories("history", history, predictor)
-        )
-        windows = np.array([_last_window(s, predictor) for s in given.series]).reshape(
-            -1, head.window, predictor.scaler.width
-        )
-        ever_negative = np.array([s.ever_negative() for s in given.series], bool).reshape(-1, predictor.scaler.width)
-        forecasts = predictor.forecast(windows, ever_negative)
-        forecasts = forecasts[..., 1:] if head.quantiles else forecasts[..., 0]
-        if given.form == "array":
-            return forecasts
-        results = [
-            s.calendar.label(forecast, head.quantiles) if s.calendar else forecast[:, 0] if s.flat else forecast
-            for s, forecast in zip(given.series, forecasts, strict=True)
-        ]
-        return results[0] if given.form == "one" else results
-
-    def backtest(
-        self, series: Any, *, start: int | None = None, stride: int = 1, season: int | None = None
-    ) -> Backtest:
-        """The errors of a forecast from every `stride`-th step, beside those of the last-value and seasonal-naive ones.
-
-        The first forecast is of step `start`. By default that is the first after the training data; and given nothing
-        but training data, a copy of the model is fitted to the first 80% and scored on the rest.
-        """
-        predictor, head = self._fitted, self._fitted.head
-        stride = checks.integer("stride", stride)
-        season = head.season if season is None else checks.integer("season", season)
+        stride, season = checks.integer("stride", stride), None if season is None else checks.integer("season", season)
+        is_position = isinstance(start, Integral)
+        examples = self._examples("series", series, predictor, join=not is_position)
+        given, leads = examples.panel.series, examples.leads(head.window)
         if start is not None:
-            given = _histories("series", series, predictor).series
-            return rolling_errors(
-                predictor, given, [checks.integer("start", start, head.window)] * len(given), stride, season
-            )
-        examples = self._read((series, None), predictor.options, predictor)
-        given, seen = examples.series, head.memories.seen_steps(examples.series, head.steps)
-        seen = [head.window if i in examples.continued else steps for i, steps in enumerate(seen)]
-        if all(steps == len(s) for steps, s in zip(seen, given, strict=True)):
-            seen = [max(1, min(round(REFIT_SHARE * len(s)), len(s) - head.steps)) for s in given]
-            copy = type(self)(**self.get_params() | predictor.options.by_name() | {"precision": "float32"})
-            predictor = copy.fit([s.values[:steps] for s, steps in zip(given, seen, strict=True)])._fitted
-        return rolling_errors(predictor, given, [max(steps, predictor.head.window) for steps in seen], stride, season)
+            return _backtest(predictor, examples, [_step_at(start, each) for each in given], stride, season)
+        seen = [leads.get(i, steps) for i, steps in enumerate(head.memories.seen_steps(given, head.steps))]
+        if all(steps == len(each) for steps, each in zip(seen, given, strict=True)):
+            seen = [max(1, min(round(REFIT_SHARE * len(each)), len(each) - head.steps)) for each in given]
+            twin = type(self)(**self.get_params() | predictor.options.by_name() | {"precision": "float32"})
+            predictor = twin.fit(examples.parts([0] * len(seen), seen).panel)._fitted
+        starts = [steps or _first_scored(each, predictor.head) for steps, each in zip(seen, given, strict=True)]
+        return _backtest(predictor, examples, starts, stride, season)
 
     def score(self, series: Any, y: None = None) -> float:
-        """R² of the forecasts from every step of `series` that has a whole window before it."""
-        predictor = self._fitted
-        given = self._read((series, y), predictor.options, predictor).series
-        return rolling_errors(predictor, given, [predictor.head.window] * len(given), 1, 1).r_squared
+        """R² of the forecasts from every step of the series that has a window before it, seen in training or not.
+
+        Args:
+            series: As for `fit`.
+            y: Unused.
+
+        Example:
+            >>> series = np.arange(100) % 5 + 1.0
+            >>> round(pyrnn.Forecaster(epochs=1).fit(series).score(series), 2)
+            1.0
+        """
+        predictor, head = self._fitted, self._fitted.head
+        _refuse_y(y)
+        examples = self._examples("series", series, predictor, join=True)
+        leads = examples.leads(head.window)
+        starts = [leads.get(i) or _first_scored(each, head) for i, each in enumerate(examples.panel.series)]
+        return _backtest(predictor, examples, starts, stride=1, season=1).r_squared
 
     def loss_and_gradients(self, series: Any, y: None = None) -> tuple[float, dict[str, Array]]:
-        """The mean loss over all windows, and its gradients under the names of `state_dict`, without dropout."""
+        """The mean loss over all windows, and its gradients under the names of `state_dict`, without dropout.
+
+        Args:
+            series: As for `fit`.
+            y: Unused.
+
+        Example:
+            >>> model = pyrnn.Forecaster(epochs=1).fit(series := np.sin(np.arange(100)))
+            >>> loss, gradients = model.loss_and_gradients(series)
+            >>> gradients.keys() == model.state_dict().keys()
+            True
+        """
         return self._loss_and_gradients((series, y))
 
     def gradient_flow(self, series: Any, y: None = None) -> GradientFlow:
-        """How the gradient shrinks or grows on its way back through a window's segments."""
+        """How the gradient shrinks or grows on its way back through a window's segments, in the last network.
+
+        Args:
+            series: As for `fit`.
+            y: Unused.
+
+        Example:
+            >>> model = pyrnn.Forecaster(window=12, epochs=2).fit(series := np.sin(np.arange(100) ** 2))
+            >>> model.gradient_flow(series).norms.shape
+            (1, 6)
+        """
         return self._gradient_flow((series, y))
 
-    def _read(self, data: tuple[Any, ...], options: Options, predictor: Any) -> SeriesSet:
-        if data[1] is not None:
-            raise ValueError("a Forecaster takes no y: its targets are the series' own next steps")
-        if predictor is None:
-            given = SeriesSet(*read_series("series", data[0]))
+    def _forecast(self, history: Any, future: Any) -> tuple[Panel, Array]:
+        predictor, head = self._fitted, self._fitted.head
+        if history is None:
+            panel = Panel([memory.end for memory in head.memories.latest], head.form, head.roles)
         else:
-            given = _joined_to_training(_histories("series", data[0], predictor), predictor.head)
-        if not given.series:
-            raise ValueError("series is empty")
+            panel = _reader(predictor).read("history", history)
+        return panel, forecast_ends(predictor, panel.series, read_future(future, panel, predictor.options))
+
+    def _examples(self, name: str, given: Any, predictor: SeriesPredictor, join: bool) -> Examples:
+        """With `join`, a series that follows straight on from its training series is led by that one's last window."""
+        head, examples = predictor.head, Examples(_not_empty(_reader(predictor).read(name, given)))
+        series = examples.panel.series
+        for i, memory in enumerate(head.memories.paired(series) if join else ()):
+            if memory and memory.is_continued_by(series[i], head.window):
+                series[i], examples.continued[i] = memory.joined(series[i], head.window), memory
+        return examples
+
+    def _read(self, data: tuple[Any, ...], options: Options, predictor: Any) -> Examples:
+        given, y = data
+        _refuse_y(y)
         if predictor is None:
-            _check_time_is_first(max(given.series, key=len))
-        return given
-
-    def _split(self, examples: SeriesSet, options: Options, rng: np.random.Generator) -> tuple[SeriesSet, SeriesSet]:
-        ends = [len(s) - max(1, round((options.validation_fraction or 0) * len(s))) for s in examples.series]
-        earlier = SeriesSet([s.part(None, end) for s, end in zip(examples.series, ends, strict=True)], examples.form)
-        window = _window(earlier, options)
-        later = [s.part(max(end - window, 0), None) for s, end in zip(examples.series, ends, strict=True)]
-        return earlier, SeriesSet(later, examples.form)
-
-    def _learn(self, examples: SeriesSet, options: Options, classes: Any, shards: Shards) -> tuple[Inputs, Horizon]:
-        series, arrays = examples.series, examples.training_values
-        window = _window(examples, options)
-        columns = next((s.columns for s in series if s.columns), None)
-        values = Values(arrays, np.array([len(s) for s in series]), arrays[0].shape[1:], "series", columns)
-        if len(empty := np.flatnonzero(values.summary(gaps=True).count == 0)):
-            raise ValueError(f"feature {columns[empty[0]] if columns else empty[0]} of the series has no values")
-        scaler = Scaler.learn(values, shards, targets=True)
-        summary = values.summary()
-        has_constant = (summary.low == summary.high).any()  # which gives no spread to scale by
-        relative = bool(has_constant or (len(series) > 1 and _differ_in_size(values)))
-        if relative:  # sizes are measured from the true zero
-            scaler.mean = [0.0] * scaler.width
-        return Inputs.one("vector", scaler), Horizon(
-            steps=options.horizon,
-            window=window,
-            quantiles=options.quantiles or [],
-            error=options.error,
-            season=_season(arrays),
-            relative=relative,
-            linear=bool(summary.count.sum() < PLENTY),
-            nonnegative=np.any([np.fmin.reduce(array) >= 0 for array in arrays], axis=0).tolist(),
-        )
-
-    def _network(self, options: Options, inputs: Inputs, head: Any) -> WindowReader:
-        return WindowReader(options, head)
-
-    def _start_head(self, examples: SeriesSet, predictor: Any, shards: Shards) -> None:
-        if predictor.head.linear:
-            start_linear(predictor, self._encode(examples, predictor, "training").inputs.leading.windows)
-
-    def _encode(self, examples: SeriesSet, predictor: Any, purpose: str, shards: Shards = ALONE) -> Dataset:
-        cut = partial(Windows, scaler=predictor.scaler, window=predictor.head.window, horizon=predictor.head.steps)
-        # If a far value is all there is to learn from, as in an update of one step, it may be the start of a new level.
-        windows = cut(examples.training_values) or cut([s.values for s in examples.series])
-        if not len(windows):
+            panel = _not_empty(given if isinstance(given, Panel) else Reader(options).read("series", given))
+            check_time_is_first(panel)
+            return Examples(panel)
+        head, examples = predictor.head, self._examples("series", given, predictor, join=True)
+        shortest = min(head.window + 1, *(memory.length for memory in head.memories.latest))
+        if not examples.continued and max(map(len, examples.panel.series)) < shortest:
             raise ValueError(
-                f"no value of the series follows a whole window of {predictor.head.window} steps; give more of it, "
-                "or if it continues a training series, give it that series' name or place in the list"
+                f"no value of the series follows a whole window of {head.window} steps; give more of it, or if it "
+                "continues a training series, give it that series' name or place in the list"
             )
-        past = WindowColumn(windows, predictor.head, predictor.dtype, future=False)
-        return Dataset(Encoded({UNNAMED: past}, predictor.inputs.kinds), replace(past, future=True))
+        return examples
 
-    def _remember(self, examples: SeriesSet, predictor: Any, shards: Shards) -> None:
+    def _split(self, examples: Examples, options: Options, rng: np.random.Generator) -> tuple[Examples, Examples]:
+        lengths = [len(each) for each in examples.panel.series]
+        ends = [max(1, length - max(1, round((options.validation_fraction or 0) * length))) for length in lengths]
+        earlier = examples.parts([0] * len(ends), ends)
+        window = choose_window(earlier.panel.series, seasons_of(earlier.survey), options)
+        later = examples.parts([max(end - window, 0) for end in ends], lengths)
+        later.continued = {i: Memory.of(each, window, season=1) for i, each in enumerate(earlier.panel.series)}
+        return earlier, later
+
+    def _learn(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> tuple[Inputs, Horizon]:
+        head, examples.windows = learn_head(examples.panel, examples.survey, options)
+        sizes = head.framing.usual_sizes.tolist()
+        return Inputs.one("vector", Scaler([0.0] * head.width, sizes, [head.width], head.roles.targets)), head
+
+    def _assemble(self, options: Options, inputs: Inputs, head: Any, initializer: Initializer) -> Predictor:
+        with nn.seeded(initializer):
+            if isinstance(head, ChangesOfVersion1):
+                return PredictorOfVersion1(options, inputs, NetworkOfVersion1(options, head), head)
+            return EnsemblePredictor(options, inputs, Ensemble(options, head), head)
+
+    def _start_head(self, examples: Examples, predictor: Any, shards: Shards) -> None:
+        predictor.start_at_regression()
+
+    def _encode(self, examples: Examples, predictor: Any, purpose: str, shards: Shards = ALONE) -> Dataset:
         head = predictor.head
-        latest = [Memory.of(s, head.window, examples.continued.get(i)) for i, s in enumerate(examples.series)]
-        head.form, head.memories = examples.form, head.memories.followed_by(latest)
-
-
-def _check_time_is_first(series: Series) -> None:
-    steps, width = series.values.shape
-    if steps < FEWEST_STEPS <= width and not series.columns:
-        raise ValueError(
-            f"{series.name} is read as {steps} steps of {width} features; if time is its last axis, move it with "
-            "swapaxes(-1, -2), or if it does have so few steps, pass a data frame"
+        windows = examples.windows or training_windows(
+            examples.survey, examples.leads(head.window), head.cycles, head.window, head.steps
         )
+        batches = WindowBatches(windows, head, predictor.dtype)
+        inputs = Encoded({UNNAMED: WindowColumn(batches, "inputs")}, predictor.inputs.kinds)
+        return Dataset(inputs, WindowColumn(batches, "targets"))
+
+    def _remember(self, examples: Examples, predictor: Any, shards: Shards) -> None:
+        head, series = predictor.head, examples.panel.series
+        latest = [
+            Memory.of(each, head.window, head.seasons[0], examples.continued.get(i)) for i, each in enumerate(series)
+        ]
+        for memory, (low, _) in zip(latest, examples.survey.ranges, strict=True):  # a sentinel is no negative value
+            memory.end.was_negative = low < 0
+        for i, memory in examples.continued.items():
+            latest[i].end.was_negative |= memory.end.was_negative
+        head.form, head.memories = examples.panel.form, head.memories.followed_by(latest)
 
 
-def _differ_in_size(values: Values) -> bool:
-    """Whether some feature's spread differs between the series by more than SIZE_RATIO times."""
-    each = [values.subset(np.array([i])).summary(gaps=True) for i in range(len(values))]
-    spreads = np.ma.sqrt(np.ma.divide([s.squares for s in each], [s.count for s in each]))
-    return bool((spreads.max(axis=0) > SIZE_RATIO * np.ma.masked_equal(spreads, 0).min(axis=0)).filled(False).any())
+def _refuse_y(y: Any) -> None:
+    if y is not None:
+        raise ValueError("a Forecaster takes no y: its targets are the series' own next steps")
 
 
-def _histories(name: str, given: Any, predictor: Any) -> SeriesSet:
-    """Series for a fitted network."""
-    width, calendars = predictor.scaler.width, [memory.end.calendar for memory in predictor.head.memories.latest]
-    shared = calendars[0] if all(c and calendars[0] and c.step == calendars[0].step for c in calendars) else None
-    dates = shared if shared and shared.kind != "integer" else None
-    series, form = read_series(name, given, columns=predictor.scaler.columns, calendar=dates, width=width)
-    if series and series[0].values.shape[1] != width:
-        raise ValueError(
-            f"{series[0].name} must be (time, features) with {width} feature(s), got {series[0].values.shape}; "
-            "a batch is a 3-D array or a list"
-        )
-    return SeriesSet(series, form)
+def _not_empty(panel: Panel) -> Panel:
+    if not panel.series:
+        raise ValueError("series is empty")
+    return panel
 
 
-def _joined_to_training(given: SeriesSet, head: Horizon) -> SeriesSet:
-    """A series that follows straight on from its own training series is led by that one's last window."""
-    joined = SeriesSet(list(given.series), given.form)
-    for i, (series, memory) in enumerate(zip(given.series, head.memories.paired(given.series), strict=True)):
-        if memory and memory.is_continued_by(series, head.window):
-            joined.series[i], joined.continued[i] = memory.joined(series, head.window), memory
-    return joined
+def _reader(predictor: SeriesPredictor) -> Reader:
+    head, memories = predictor.head, predictor.head.memories
+    return Reader(predictor.options, head.roles, head.width, memories.calendars, memories.spacings)
 
 
-def _last_window(series: Series, predictor: Any) -> Array:
-    """A gap at the end is time that passed, so it is filled with the network's forecast."""
-    window, horizon = predictor.head.window, predictor.head.steps
-    if len(series) >= window and not np.isnan(series.values[-1]).any():
-        return series.values[-window:]
-    values = series.tail(window)
-    if np.isnan(values).all(axis=0).any() or len(values) > LONGEST_FINAL_GAP * max(horizon, window):
-        raise ValueError(f"{series.name} has a feature with no recent value to forecast from")
-    known = len(values) - np.argmin(np.isnan(values[::-1]), axis=0)  # each feature's steps before its gap
-    ever_negative = series.ever_negative()
-    while (end := known.min()) < len(values):
-        behind = known == end
-        past = np.where(behind, values[end - window : end], predictor.scaler.mean)
-        forecast = predictor.forecast(past[None], ever_negative[None])[0, :, :, 0]
-        values[end : end + horizon, behind] = forecast[: len(values) - end, behind]
-        known[behind] += horizon
-    return values[-window:]
+def _first_scored(series: Series, head: Horizon) -> int:
+    """In a new series: after a whole window, or if it is too short for that, as late as can be."""
+    return max(min(head.window, len(series) - head.steps), first_origin(len(series), head.window))
 
 
-def _window(examples: SeriesSet, options: Options) -> int:
-    """It suits a typical series. Shorter ones are not trained on, but can still be forecast."""
-    series = examples.series
-    typical, window = sorted(series, key=len)[len(series) // 2], options.window
-    if window == "auto":
-        season = _season(examples.training_values)
-        wanted = max(2 * options.horizon, season * (2 if season < LONG_SEASON else 1), SHORTEST_WINDOW)
-        # Most of a lone series must be left to give training windows; in a list, the others give them too.
-        affordable = (len(typical) - options.horizon) // (4 if len(series) == 1 else 2)
-        window = max(1, min(wanted, LONGEST_WINDOW, affordable))
-    if len(typical) < window + options.horizon:
-        raise ValueError(
-            f"{typical.name} has {len(typical)} steps to train on, but window={window} and horizon={options.horizon} "
-            f"need at least {window + options.horizon}; shorten them or give more data"
-        )
-    return int(window)
+def _step_at(start: Any, series: Series) -> int:
+    """A series that begins later is forecast from its second step."""
+    if isinstance(start, Integral):
+        step = checks.integer("start", start, -(2**62), 2**62)
+        return max(1, step if step >= 0 else len(series) + step)
+    if series.calendar is None or series.calendar.kind == "integer":
+        raise TypeError(f"start must be a position, since {series.name} has no dates; got {start!r}")
+    try:
+        return max(1, series.calendar.steps_to(start) - series.end + len(series) - 1)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"start must be a date or a position, got {start!r}: {error}") from None
 
 
-def _season(arrays: list[Array]) -> int:
-    typical = sorted(map(len, arrays))[len(arrays) // 2]
-    return find_season([values for values in arrays if len(values) >= typical])
+def _backtest(predictor: Any, examples: Examples, starts: list[int], stride: int, season: int | None) -> Backtest:
+    head, series = predictor.head, examples.panel.series
+    natural = [each for each in natural_seasons(series[0].calendar) if each <= min(LONGEST_SEASON, *starts)]
+    seasons = [season] if season else sorted({*head.seasons, *natural})
+    lag = season or head.seasons[0]
+    scales = np.array([naive_error(each.values[:start], lag) for each, start in zip(series, starts, strict=True)])
+    for i, memory in examples.continued.items() if lag == head.seasons[0] else ():
+        scales[i] = np.where(np.isnan(memory.naive_error), scales[i], memory.naive_error)
+    # Its predictions are computed on demand, by which time `partial_fit` may have changed the weights.
+    return Backtest(Rolling(predictor.snapshot(), series, starts, stride), seasons, scales)

@@ -1,42 +1,49 @@
-"""The forecaster's head, and windows as its network reads and predicts them."""
+"""What every forecaster's head and predictor have, whichever method they follow."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyrnn import checks
+from pyrnn import checks, nn
 from pyrnn.data.batches import Batch
-from pyrnn.forecasting.levels import UsualMean, level_shifts
+from pyrnn.forecasting.data.dates import CYCLES
+from pyrnn.forecasting.data.reading import FORMS
+from pyrnn.forecasting.data.roles import Roles
+from pyrnn.forecasting.lanes import Cut
 from pyrnn.forecasting.memories import Memories
 from pyrnn.forecasting.windows import Windows
 from pyrnn.heads import Head
-from pyrnn.native import Array, core, kernels_for
+from pyrnn.inputs import UNNAMED
+from pyrnn.native import Array
+from pyrnn.nn.tape import untaped
+from pyrnn.predictor import Predictor
 
-MOST_LAGS = 1024  # that the head sees directly; the ridge regression's cost is cubic in them
-LEAST_SPREAD = 0.01  # of a window's size, is added to its spread, so that a stuck value still has a unit
-LARGEST_CHANGE = 20  # window spreads for each window's length ahead; a trend makes 3.5, and fast growth over 10
+
+class Prepared(NamedTuple):
+    """A cut, as a network reads it and is scored on it."""
+
+    inputs: Array
+    targets: Array
+    restore: Callable[[Array], Array]  # from the network's outputs to (rows, horizon, 1 + quantiles) in the given units
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Horizon(Head):
-    """The next `steps` values, as changes from the window's last value: the point forecast, then each quantile."""
+    """The next `steps` values: the point forecast, and each quantile."""
 
-    kind = "horizon"
     steps: int
     window: int
     quantiles: list[float]
-    error: str  # of the point forecast: "mse" or "mae"
-    season: int
-    relative: bool  # changes are in units of the window's own spread, because the series differ in size
-    linear: bool  # the head also sees the window itself
-    level: bool = False  # the head also sees the last value, so that it can return to a mean
-    usual_means: list[UsualMean] = field(default_factory=list)  # beyond them, that mean moves with the series
-    least_unit: float = 0.0
-    nonnegative: list[bool] = field(default_factory=list)  # the features that some training series kept at 0 or above
+    error: str  # of the point forecast: "mse", "mae" or "auto"
+    seasons: list[int]
+    nonnegative: list[bool]  # the targets that some training series kept at 0 or above
+    roles: Roles
+    cycles: list[str] = field(default_factory=list)  # of the calendar
+    codes: list[float] = field(default_factory=list)  # the sentinels in the training data
     form: str = "one"  # of the training series
     memories: Memories = field(default_factory=lambda: Memories([], []))  # of them
 
@@ -45,95 +52,79 @@ class Horizon(Head):
         return self.steps * (1 + len(self.quantiles))
 
     @property
-    def segment(self) -> int:
-        """Steps that the layers read at once. Few long segments train faster than single steps, and no worse."""
-        return -(-self.window // min(8, max(4, self.window // 24)))
+    def width(self) -> int:
+        """The number of targets."""
+        return len(self.nonnegative)
 
-    @property
-    def lags(self) -> int:
-        return min(self.window, MOST_LAGS) if self.linear else 0
-
-    @cached_property
-    def levels(self) -> Array:
-        return np.repeat(self.quantiles, self.steps)
+    def prepare(self, cut: Cut) -> Prepared:
+        raise NotImplementedError
 
     def describe(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {"memories": self.memories.describe()}
+        parts = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "memories"}
+        plain = {name: asdict(part) if is_dataclass(part) else part for name, part in parts.items()}  # type: ignore[arg-type]
+        return plain | {"memories": self.memories.describe()}
 
     @classmethod
-    def from_description(cls, **saved: Any) -> Head:
-        head = cls(memories=Memories.from_description(saved.pop("memories")), **saved)
-        ends = [memory.end for memory in head.memories.latest + head.memories.earlier]
-        checks.choice("error", head.error, ("mse", "mae"))
-        checks.choice("form", head.form, ("one", "list", "array"))
-        checks.integer("season", head.season)
-        checks.integer("the shortest training series", min(map(len, ends)), head.window)
-        checks.number("least_unit", head.least_unit, "[0, 1)")
-        if np.shape(head.nonnegative) != ends[0].values.shape[1:]:
+    def from_description(cls, **saved: Any) -> Horizon:
+        saved |= {"memories": Memories.from_description(saved["memories"]), "roles": Roles(**saved["roles"])}
+        head = cls(**saved)
+        checks.choice("error", head.error, ("mse", "mae", "auto"))
+        checks.choice("form", head.form, FORMS)
+        checks.integer("window", head.window)
+        checks.integer("the number of seasons", len([checks.integer("a season", season) for season in head.seasons]))
+        if np.shape(head.nonnegative) != head.memories.latest[0].end.values.shape[1:]:
             raise ValueError("each feature must be marked as nonnegative or not")
-        head.usual_means = [
-            UsualMean(checks.integer("a span", span, high=head.window), float(centre), float(reach))
-            for span, centre, reach in head.usual_means
-        ]
-        for quantile in head.quantiles:
-            checks.number("a quantile", quantile, "(0, 1)")
+        head.quantiles = [checks.number("a quantile", quantile, "(0, 1)") for quantile in head.quantiles]
+        head.cycles = [checks.choice("a cycle", cycle, CYCLES) for cycle in head.cycles]
+        head.codes = list(map(float, head.codes))
         return head
 
-    def frame(self, pasts: Array) -> tuple[Array, Array]:
-        """The origin and the unit that each row's changes are measured by. A row of zeros may have a unit of 0."""
-        last = pasts[:, -1:]
-        if not self.relative:
-            return last, np.ones_like(last)
-        size = np.abs(pasts).mean(axis=1, keepdims=True)
-        return last, pasts.std(axis=1, keepdims=True) + LEAST_SPREAD * size + self.least_unit
 
-    def changes(self, pasts: Array, dtype: np.dtype[Any]) -> Array:
-        """The network's input. The last change would always be 0, so its place carries the level."""
-        last, unit = self.frame(pasts)
-        changes = ((pasts - last) / np.where(unit > 0, unit, 1)).astype(dtype, order="C")
-        changes[:, -1:] = last - level_shifts(pasts, self.usual_means) if self.level else 0
-        return changes
+class SeriesPredictor(Predictor):
+    head: Horizon
 
-    def targets(self, pasts: Array, futures: Array) -> Array:
-        """The future's changes. A window that is all but flat says nothing about the size of what follows, so in its
-        unit a change can be of any size. Such changes are capped, or they would outweigh all other windows."""
-        last, unit = self.frame(pasts)
-        changes = (futures - last) / np.where(unit > 0, unit, np.nan)
-        cap = LARGEST_CHANGE * max(1, self.steps / self.window) if self.relative else np.inf
-        return np.asarray(np.clip(changes, -cap, cap))
+    def outputs(self, inputs: nn.Tensor) -> Array:
+        return self.read_out(self.network.forward({UNNAMED: inputs}).values)
 
-    def loss_in_place(self, outputs: Array, targets: Array, weights: Array | None, scale: float) -> float:
-        loss, point = kernels_for(outputs.dtype).pointwise_loss, slice(self.steps)
-        total = loss(core.Loss[self.error], outputs[:, point], targets[:, point], None, weights, scale)
-        if self.quantiles:
-            rest = slice(self.steps, None)
-            total += loss(
-                core.Loss.quantile,
-                outputs[:, rest],
-                targets[:, rest],
-                self.levels.astype(outputs.dtype),
-                weights,
-                scale,
-            )
-        return total
+    def steps_at_once(self) -> int:
+        """Windows of a quarter of a million values in all, so that a batch stays in cache."""
+        values = (self.head.window + self.head.size) * (1 + len(self.head.roles.covariates))
+        return max(16, min(1024, (1 << 18) // values))
+
+    def forecast(self, cut: Cut, ever_negative: Array) -> Array:
+        """(rows, horizon, 1 + quantiles). `ever_negative` says it of each row's whole history."""
+        head, prepared = self.head, self.head.prepare(cut)
+        with untaped():
+            forecasts = prepared.restore(self.outputs(nn.Tensor(prepared.inputs.astype(self.dtype))))
+        # Each quantile is learned on its own, so they could cross.
+        forecasts[..., 1:] = np.sort(forecasts[..., 1:])[..., np.argsort(np.argsort(head.quantiles))]
+        floors = np.where(np.array(head.nonnegative, bool)[cut.features] & ~ever_negative, 0, -np.inf)
+        return np.asarray(np.maximum(forecasts, floors[:, None, None]))
+
+
+class WindowBatches:
+    """Prepares each batch of windows once, though its inputs and its targets are asked for in turn."""
+
+    def __init__(self, windows: Windows, head: Horizon, dtype: np.dtype[Any]) -> None:
+        self.windows, self.head, self.dtype = windows, head, dtype
+        self._latest: tuple[Array, Prepared] | None = None
+
+    def prepared(self, rows: Array) -> Prepared:
+        latest = self._latest
+        if latest is None or latest[0] is not rows:
+            latest = self._latest = rows, self.head.prepare(self.windows.cut(rows))
+        return latest[1]
 
 
 @dataclass
 class WindowColumn:
-    """The pasts of some windows as the network reads them, or their futures as it must predict them."""
+    batches: WindowBatches
+    part: str  # "inputs" or "targets"
 
-    windows: Windows
-    head: Horizon
-    dtype: np.dtype[Any]
-    future: bool
-
-    @cached_property
+    @property
     def lengths(self) -> Array:
-        return np.broadcast_to(np.int64(1), len(self.windows))
+        return np.broadcast_to(np.int64(1), len(self.batches.windows))
 
     def take(self, batch: Batch) -> tuple[Array, Array]:
-        pasts, futures = self.windows.cut(batch.rows)
-        if not self.future:
-            return self.head.changes(pasts, self.dtype), self.lengths[batch.rows]
-        targets = self.head.targets(pasts, futures).astype(self.dtype)
-        return np.tile(targets, 1 + len(self.head.quantiles)), self.lengths[batch.rows]
+        values = getattr(self.batches.prepared(batch.rows), self.part)
+        return np.ascontiguousarray(values, self.batches.dtype), np.ones(len(values), np.int64)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from pyrnn import checks
-from pyrnn.forecasting.calendar import Calendar
-from pyrnn.forecasting.series import Series
+from pyrnn.forecasting.data.calendar import Calendar, plain_label, restored_label
+from pyrnn.forecasting.data.series import Layout, Series
+from pyrnn.forecasting.seasons import naive_error
 from pyrnn.native import Array
 
 LANDMARK = 16  # steps at each end of a series; enough that no other matches them by chance
@@ -22,40 +24,46 @@ MOST_ENDS = 10_000  # places where an undated series is tested for the training 
 TRAINING_SERIES = "the training series"
 
 
-@dataclass
+@dataclass(slots=True)
 class Memory:
     end: Series
     length: int
     places: Array  # of the first LANDMARK steps, and of the waypoints
     samples: Array  # the values there
+    naive_error: Array  # each target's, which MASE divides by
 
     @classmethod
-    def of(cls, series: Series, window: int, continued: Memory | None = None) -> Memory:
+    def of(cls, series: Series, window: int, season: int, continued: Memory | None = None) -> Memory:
         """If the series `continued` an earlier one, it is led by that one's last window."""
-        tail = series.tail(max(window, LANDMARK))[-max(len(series), window) :]
-        end = replace(series, values=tail, name=TRAINING_SERIES, was_negative=series.ever_negative())
+        end = series.tail(max(window, LANDMARK))
+        end.name = TRAINING_SERIES
         if continued:
-            return replace(continued, end=end, length=continued.length + len(series) - window)
-        waypoints = np.arange(LANDMARK, len(series), 1 + len(series) // WAYPOINTS)
-        places = np.concatenate([np.arange(min(LANDMARK, len(series))), waypoints])
-        return cls(end, len(series), places, series.values[places].astype(float))
+            return replace(continued, end=end, length=continued.length + len(series) - continued.lead(window))
+        places = _kept_places(len(series))
+        return cls(end, len(series), places, series.values[places].astype(float), naive_error(series.values, season))
+
+    def lead(self, window: int) -> int:
+        """How many of its steps lead a series that is joined to it."""
+        return min(window, len(self.end))
 
     def is_continued_by(self, series: Series, window: int) -> bool:
         """Whether the series' dates, or else its shortness, say that it follows straight on."""
-        new = _steps_since(series, self.end, most=len(series) + 1)
-        return len(series) <= window if new is None else new == len(series)
+        if (new := series.steps_since(self.end)) is not None:
+            return new == len(series)
+        return len(series) <= window and not self._starts(series)
 
     def joined(self, series: Series, window: int) -> Series:
-        values = np.concatenate([self.end.values[-window:], series.values])
-        return replace(series, values=values, was_negative=self.end.was_negative)
+        values, covariates = np.concatenate([self.end.values[-window:], series.values]), series.covariates
+        if covariates is not None and self.end.covariates is not None:
+            covariates = np.concatenate([self.end.covariates[-window:], covariates])
+        return replace(series, values=values, covariates=covariates, was_negative=self.end.was_negative)
 
     def recognised_steps(self, series: Series) -> int:
         """How many of the series' first steps are, by their values, this training data."""
         if (end := self._dated_end(series)) is not None:
             matches = self._matches(series, end)
             return min(end, len(series)) if matches.size and matches.mean() > AGREEMENT else 0
-        start = self.samples[self.places < LANDMARK]
-        if _alike(series.values[:LANDMARK], start) and (_varies(start) or self._ends_at(series, self.length)):
+        if self._starts(series):
             return min(len(series), self.length)
         if not _varies(self.end.values):
             return 0
@@ -72,12 +80,14 @@ class Memory:
             return min(end, len(series))
         return 0
 
+    def _starts(self, series: Series) -> bool:
+        start = self.samples[self.places < LANDMARK]
+        return _alike(series.values[: len(start)], start) and (_varies(start) or self._ends_at(series, self.length))
+
     def _dated_end(self, series: Series) -> int | None:
         """The step of the series, maybe beyond its last, at which the training data ended; None without dates."""
-        new = _steps_since(series, self.end, most=len(series))
-        if new is None:
-            return None
-        return len(series) - new if new else len(series) + (_steps_since(self.end, series, most=self.length) or 0)
+        new = series.steps_since(self.end)
+        return None if new is None else max(len(series) - new, 0)
 
     def _matches(self, series: Series, end: int) -> Array:
         """Whether the series has each value that is kept from its dates. Shared zeros and gaps say nothing."""
@@ -106,7 +116,7 @@ class Memories:
 
     def paired(self, series: list[Series]) -> list[Memory | None]:
         """Each series' own memory: by its label, or else by its place if no label says otherwise."""
-        named, claimed = self._by_label(), {s.label for s in series}
+        named, claimed = self.by_label, {s.label for s in series}
         pairs = [named.get(s.label) for s in series]
         if len(series) == len(self.latest):
             for i, (s, memory) in enumerate(zip(series, self.latest, strict=True)):
@@ -116,9 +126,19 @@ class Memories:
                     pairs[i] = memory
         return pairs
 
+    @cached_property
+    def calendars(self) -> dict[str | None, Calendar]:
+        return {label: memory.end.calendar for label, memory in self.by_label.items() if memory.end.calendar}
+
+    @cached_property
+    def spacings(self) -> list[Calendar]:
+        """A calendar of each spacing that the training series had."""
+        calendars = (memory.end.calendar for memory in self.latest + self.earlier)
+        return list({calendar.spacing: calendar for calendar in calendars if calendar}.values())
+
     def followed_by(self, latest: list[Memory]) -> Memories:
-        replaced = {memory.end.label for memory in latest}
-        return Memories(latest, [memory for label, memory in self._by_label().items() if label not in replaced])
+        replaced = {memory.end.label for memory in latest} if self.by_label else set()
+        return Memories(latest, [memory for label, memory in self.by_label.items() if label not in replaced])
 
     def seen_steps(self, series: list[Series], horizon: int) -> list[int]:
         """How many of each series' first steps were training data."""
@@ -138,6 +158,9 @@ class Memories:
         if not everything:
             return {}
         ends = [memory.end for memory in everything]
+        calendars, calendar_numbers = _distinct([end.calendar for end in ends])
+        layouts, layout_numbers = _distinct([end.layout for end in ends])
+        covariates = [end.covariates for end in ends if end.covariates is not None]
         return {
             "latest": len(self.latest),
             "lengths": np.array([memory.length for memory in everything], np.int64),
@@ -148,8 +171,12 @@ class Memories:
             "sample_counts": np.array([len(memory.places) for memory in everything], np.int64),
             "flat": np.array([end.flat for end in ends], bool),
             "was_negative": np.array([end.ever_negative() for end in ends]),
-            "labels": [end.label for end in ends],
-            "calendars": [end.calendar and asdict(end.calendar) for end in ends],
+            "naive_errors": np.array([memory.naive_error for memory in everything]),
+            "covariates": np.concatenate(covariates) if covariates else None,
+            "keys": [plain_label(end.key) for end in ends] if any(end.key is not None for end in ends) else None,
+            "calendars": calendars,
+            "layouts": layouts,
+            "numbers": np.array([calendar_numbers, layout_numbers, [end.end for end in ends]], np.int64),
         }
 
     @classmethod
@@ -157,38 +184,43 @@ class Memories:
         width = saved["ends"].shape[1:]
         if len(width) != 1 or saved["samples"].shape[1:] != width or saved["was_negative"].shape[1:] != width:
             raise ValueError("a training series must be (time, features)")
+        calendars = [described and Calendar(**described) for described in saved["calendars"]]
+        layouts = [described and Layout(**described) for described in saved["layouts"]]
+        values, covariates = _split(saved["ends"], saved["end_counts"]), saved["covariates"]
         ends = [
-            Series(
+            Series(steps, TRAINING_SERIES, flat, inputs, calendars[calendar], end, layouts[layout], key, was_negative)
+            for steps, flat, inputs, calendar, layout, end, key, was_negative in zip(
                 values,
-                TRAINING_SERIES,
-                bool(flat),
-                calendar=None if calendar is None else Calendar(**calendar),
-                label=None if label is None else str(label),
-                was_negative=was_negative,
-            )
-            for values, flat, calendar, label, was_negative in zip(
-                _split(saved["ends"], saved["end_counts"]),
-                *(saved[key] for key in ("flat", "calendars", "labels", "was_negative")),
+                saved["flat"].tolist(),
+                [None] * len(values) if covariates is None else _split(covariates, saved["end_counts"]),
+                *saved["numbers"].tolist(),
+                [None] * len(values) if saved["keys"] is None else map(restored_label, saved["keys"]),
+                saved["was_negative"],
                 strict=True,
             )
         ]
+        if not all(isinstance(end.calendar, Calendar) == isinstance(end.layout, Layout) for end in ends):
+            raise ValueError("a calendar and a layout go together")
         everything = [
-            Memory(end, checks.integer("length", length, high=2**63), places, samples)
-            for end, length, places, samples in zip(
+            Memory(end, checks.integer("length", length, high=2**63), places, samples, error)
+            for end, length, places, samples, error in zip(
                 ends,
                 saved["lengths"].tolist(),
                 *(_split(saved[key], saved["sample_counts"]) for key in ("places", "samples")),
+                saved["naive_errors"],
                 strict=True,
             )
         ]
         latest = checks.integer("the number of series", saved["latest"], high=len(everything))
         return cls(everything[:latest], everything[latest:])
 
-    def _by_label(self) -> dict[str | None, Memory]:
+    @cached_property
+    def by_label(self) -> dict[str | None, Memory]:
         """A label that several series share, such as "sales", names none of them."""
         everything = self.latest + self.earlier
-        counts = Counter(memory.end.label for memory in everything)
-        return {m.end.label: m for m in everything if m.end.label is not None and counts[m.end.label] == 1}
+        labels = [memory.end.label for memory in everything]
+        counts = Counter(labels)
+        return {label: m for label, m in zip(labels, everything, strict=True) if label and counts[label] == 1}
 
 
 def _split(joined: Array, counts: Array) -> list[Array]:
@@ -197,8 +229,17 @@ def _split(joined: Array, counts: Array) -> list[Array]:
     return np.split(joined, np.cumsum(counts)[:-1])
 
 
-def _steps_since(later: Series, earlier: Series, most: int) -> int | None:
-    return later.calendar.steps_since(earlier.calendar, most) if later.calendar and earlier.calendar else None
+@lru_cache(maxsize=1024)  # so that series of one length share the array
+def _kept_places(length: int) -> Array:
+    waypoints = np.arange(LANDMARK, length, max(LANDMARK, 1 + length // WAYPOINTS))
+    return np.concatenate([np.arange(min(LANDMARK, length)), waypoints])
+
+
+def _distinct(parts: list[Any]) -> tuple[list[Any], list[int]]:
+    """The fields of each distinct calendar or layout, and each part's number among them."""
+    distinct = {id(part): part for part in parts}
+    numbers = {identity: number for number, identity in enumerate(distinct)}
+    return [part and asdict(part) for part in distinct.values()], [numbers[id(part)] for part in parts]
 
 
 def _close(values: Array, known: Array, sample: Array) -> Array:

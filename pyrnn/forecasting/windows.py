@@ -1,120 +1,136 @@
-"""Windows onto series. The series stay where they are, on disk too, and a window is cut when its batch is taken."""
+"""The windows that a forecaster trains on. The series stay where they are, and a window is cut when it is needed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from pyrnn.data.scaling import Scaler
+from pyrnn.forecasting.data.sentinels import BLOCK, real_range
+from pyrnn.forecasting.data.series import Series
+from pyrnn.forecasting.lanes import Cut, Lanes, Places
 from pyrnn.native import Array
 
-MOST_WINDOWS = 1 << 21  # each takes some tens of bytes in training, and neighbours share nearly all their values
-BLOCK = 1 << 18  # values that are searched at a time, so that a memory map is never loaded whole
-LONGEST_SEASON = 400  # steps: a year of days, and some room to see its peak
-SAMPLED_LANES, SAMPLED_STEPS = 50, 20_000  # series or features, and their steps; more would only cost time
+MOST_WINDOWS = 1 << 20  # each takes some tens of bytes in training, and neighbours share nearly all their values
+SAMPLED_LANES, SAMPLED_STEPS = 200, 20_000  # lanes, and their latest steps, that show seasons and sizes
+FIRST_SHARE = 6  # a series too short for whole windows gives partial ones, after a sixth of its steps
+
+
+@dataclass
+class Survey:
+    """What one pass over the series finds."""
+
+    series: list[Series]
+    ranges: Array  # (series, 2, targets): the lowest and highest values that are no sentinels
+    codes: list[float]  # the sentinels
+
+    @classmethod
+    def of(cls, series: list[Series]) -> Survey:
+        ranges, codes = np.empty((len(series), 2, series[0].values.shape[1])), set[float]()
+        for i, each in enumerate(series):
+            ranges[i], found = real_range(each.values)
+            codes.update(found)
+        return cls(series, ranges, sorted(codes))
+
+    @cached_property
+    def ranks(self) -> Array:
+        """(series, targets): an order of the lanes that follows from their values, and not from how they were given."""
+        lengths = np.repeat([len(each) for each in self.series], self.ranges.shape[2])
+        low, high = self.ranges[:, 0], self.ranges[:, 1]
+        latest = np.array([np.nansum(self._real(i, slice(-16, None)), axis=0) for i in range(len(self.series))])
+        order = np.lexsort((latest.ravel(), low.ravel(), high.ravel(), lengths))
+        return np.argsort(order).reshape(low.shape)
+
+    def sample(self) -> list[Array]:
+        order = np.argsort(self.ranks.ravel())
+        series, features = np.unravel_index(order[:: 1 + len(order) // SAMPLED_LANES], self.ranks.shape)
+        return [
+            self._real(i, slice(-SAMPLED_STEPS, None), slice(j, j + 1))[:, 0]
+            for i, j in zip(series, features, strict=True)
+        ]
+
+    def _real(self, i: int, steps: slice, features: slice = slice(None)) -> Array:
+        values, (low, high) = self.series[i].values[steps, features], self.ranges[i, :, features]
+        return np.where((values >= low) & (values <= high), values, np.nan).astype(float)
+
+
+def first_origin(length: int, window: int) -> int:
+    """The first step of a series that is trained on."""
+    return max(1, min(window, length // FIRST_SHARE))
 
 
 class Windows:
-    """Each feature of each series is a lane. A sample is a place in a lane, with its past and its future.
+    """A sample is a place in a lane that has a value just before it, and some value within the horizon."""
 
-    A place counts if it has a whole window before it, a value just before it, and some value within the horizon.
-    """
-
-    def __init__(self, series: list[Array], scaler: Scaler, window: int, horizon: int) -> None:
-        self.window, self.horizon = window, horizon
-        self._lanes = [lane for values in series for lane in values.T]
-        self._means, self._scales = (np.tile(each, len(series))[:, None] for each in (scaler.mean, scaler.scale))
-        self._lengths = np.array([len(lane) for lane in self._lanes])
-        # Places are numbered as if the lanes lay end to end, each followed by `horizon` gaps.
-        self._firsts = np.cumsum(self._lengths + horizon) - self._lengths - horizon
-        share = MOST_WINDOWS / max(sum(map(len, self._origins(series))), 1)
-        rng = np.random.default_rng(0)
-        kept = [found[rng.random(len(found)) < share] for found in self._origins(series)]
-        self.origins = np.sort(np.concatenate([np.arange(0), *kept]))  # where each sample's future starts
-        self._latest: tuple[Array | None, Array] = None, np.empty(0)
+    def __init__(self, survey: Survey, starts: list[int], cycles: list[str], window: int, horizon: int) -> None:
+        self.lanes, self.window, self.horizon = Lanes(survey.series, cycles, window, horizon), window, horizon
+        self._ranges, self._ranks, self._starts = survey.ranges, survey.ranks, np.array(starts)
+        self._lanes_by_rank = np.argsort(self._ranks.ravel())
+        self._span = int(self.lanes.lengths.max()) + horizon
+        self._keys = np.sort(np.concatenate([np.arange(0), *self._candidates()]))  # a lane's rank, and then the step
 
     def __len__(self) -> int:
-        return len(self.origins)
+        return len(self._keys)
 
-    def cut(self, rows: Array) -> tuple[Array, Array]:
-        """The samples' scaled pasts, with gaps bridged, and their futures."""
-        latest_rows, both = self._latest  # a batch's pasts and futures are asked for in turn
-        if rows is not latest_rows:
-            (lanes, places), both = self._locate(rows), np.full((len(rows), self.window + self.horizon), np.nan)
-            for row, lane, place in zip(both, lanes.tolist(), places.tolist(), strict=True):
-                values = self._lanes[lane][place - self.window : place + self.horizon]
-                row[: len(values)] = values
-            both = (both - self._means[lanes]) / self._scales[lanes]
-            self._latest = rows, both
-        return bridge_gaps(both[:, : self.window]), both[:, self.window :]
+    def cut(self, rows: Array) -> Cut:
+        places = self._places(self._keys[rows])
+        cut = self.lanes.cut(places, self.window)
+        cut.values[~self._is_real(places, cut.values)] = np.nan
+        return cut
 
-    def split_latest(self, share: float) -> tuple[Array, Array]:
-        """The earlier rows, and the latest `share` of each lane. No earlier row's future reaches a later row's."""
-        lanes, places = self._locate(np.arange(len(self)))
-        late = (places - self.window) / (self._lengths[lanes] - self.window) >= 1 - share
-        upcoming = np.append(self.origins[late], np.iinfo(np.int64).max)
-        clear = upcoming[np.searchsorted(upcoming, self.origins)] - self.origins >= self.horizon
+    def split_latest(self, share: float, every: int = 1) -> tuple[Array, Array]:
+        """The earlier rows, and the latest `share` of `every`-th lane, which no earlier row's future reaches."""
+        places = self._places(self._keys)
+        starts = self._starts[places.series]
+        late = (places.origins - starts) / (self.lanes.lengths[places.series] - starts) >= 1 - share
+        late &= self._keys // self._span % every == 0
+        upcoming = np.append(self._keys[late], np.iinfo(np.int64).max)
+        clear = upcoming[np.searchsorted(upcoming, self._keys)] - self._keys >= self.horizon
         if not clear.any() or not late.any():
             return np.arange(len(self)), np.arange(0)
         return np.flatnonzero(clear), np.flatnonzero(late)
 
-    def _locate(self, rows: Array) -> tuple[Array, Array]:
-        """Each row's lane, and its place there."""
-        lanes = np.searchsorted(self._firsts, self.origins[rows], side="right") - 1
-        return lanes, self.origins[rows] - self._firsts[lanes]
+    def _places(self, keys: Array) -> Places:
+        ranks, origins = np.divmod(keys, self._span)
+        return Places(*np.divmod(self._lanes_by_rank[ranks], self.lanes.width), origins)
 
-    def _origins(self, series: list[Array]) -> Iterator[Array]:
-        for values, firsts in zip(series, self._firsts.reshape(len(series), -1), strict=True):
-            size = max(BLOCK // len(firsts), self.horizon)
-            for start in range(self.window, len(values), size):
-                known = ~np.isnan(values[start - 1 : start + size + self.horizon])
-                seen, steps = np.cumsum(known, axis=0), np.arange(min(size, len(values) - start))
-                ahead = seen[np.minimum(steps + self.horizon, len(seen) - 1)] > seen[steps]
-                places, features = np.nonzero(known[steps] & ahead)
-                yield firsts[features] + start + places
+    def _is_real(self, places: Places, values: Array) -> Array:
+        ranges = self._ranges[places.series, :, places.features]
+        return np.asarray((values >= ranges[:, :1]) & (values <= ranges[:, 1:]))
+
+    def _candidates(self) -> Iterator[Array]:
+        """All places, or a random MOST_WINDOWS of them; less those that gaps make useless."""
+        series = self._lanes_by_rank // self.lanes.width
+        counts = np.maximum(self.lanes.lengths - self._starts, 0)[series]
+        ends, total = np.cumsum(counts), int(counts.sum())
+        drawn = (
+            np.arange(total)
+            if total <= MOST_WINDOWS
+            else np.unique(np.random.default_rng(0).integers(total, size=MOST_WINDOWS))
+        )
+        for numbers in np.array_split(drawn, 1 + len(drawn) * (self.horizon + 1) // BLOCK):
+            ranks = np.searchsorted(ends, numbers, side="right")
+            keys = ranks * self._span + self._starts[series[ranks]] + numbers - (ends - counts)[ranks]
+            useful = self._has_value(keys, np.arange(-1, 0))
+            doubtful = useful & ~self._has_value(keys, np.arange(1))
+            useful[doubtful] = self._has_value(keys[doubtful], np.arange(self.horizon))
+            yield keys[useful]
+
+    def _has_value(self, keys: Array, steps: Array) -> Array:
+        places = self._places(keys)
+        values = self.lanes.values.take(places.series, places.origins[:, None] + steps, places.features)
+        return np.asarray(self._is_real(places, values).any(axis=1))
 
 
-def bridge_gaps(pasts: Array) -> Array:
-    """Draws a straight line across each gap, and holds the nearest value at either end. A row never sees another."""
-    gaps = np.isnan(pasts)
-    if not gaps.any():
-        return pasts
-    steps, width = np.arange(pasts.shape[1]), pasts.shape[1]
-    before = np.maximum.accumulate(np.where(gaps, -1, steps), axis=1)
-    after = np.minimum.accumulate(np.where(gaps, width, steps)[:, ::-1], axis=1)[:, ::-1]
-    before, after = np.where(before < 0, after, before) % width, np.where(after == width, before, after) % width
-    left, right = np.take_along_axis(pasts, before, axis=1), np.take_along_axis(pasts, after, axis=1)
-    return np.asarray(left + (right - left) * (steps - before) / np.maximum(after - before, 1))
-
-
-def find_season(series: list[Array]) -> int:
-    """The lag of the first strong peak in the autocorrelation; 1 if there is none."""
-    longest = min(LONGEST_SEASON, min(map(len, series)) // 3)  # it takes three rounds to show a cycle
-    lanes = [lane[-SAMPLED_STEPS:] for values in series[:SAMPLED_LANES] for lane in values.T[:SAMPLED_LANES]]
-    correlation = np.zeros(longest + 2)
-    for lane in (np.asarray(lane, float) for lane in lanes):
-        if longest > 2 and np.count_nonzero(known := ~np.isnan(lane)) > longest:
-            steps = np.flatnonzero(known)
-            rest = np.zeros(len(lane))
-            rest[known] = lane[known] - np.polynomial.Polynomial.fit(steps, lane[known], 1)(steps)
-            lags = np.fft.irfft(np.abs(np.fft.rfft(rest, 2 * len(rest))) ** 2)[: longest + 2]
-            correlation += lags / (lags[0] or 1) / len(lanes)
-    rise = correlation - np.minimum.accumulate(correlation)  # above the deepest dip before it
-    # A peak tops all lags within a quarter of its own, so that a ripple on a slope is none.
-    peaks = [
-        lag
-        for lag in range(2, longest + 1)
-        if correlation[lag] >= correlation[lag - 1 - lag // 4 : lag + 2 + lag // 4].max()
-    ]
-    # It must rise from a dip, as a slow decay does not; be worth a longer window; and beat noise by 3 standard errors.
-    peaks = [
-        lag for lag in peaks if rise[lag] > 0.1 and correlation[lag] > max(0.15, 3 / np.sqrt(min(map(len, lanes))))
-    ]
-    # The multiples of a season peak about as high as it does, so the first that is near the highest wins.
-    season = next((lag for lag in peaks if correlation[lag] > 0.9 * correlation[peaks].max()), 1)
-    if season > 60 and correlation[season] < 1.1 * correlation[season - 3]:  # a broad peak, whose very top is noise
-        near = np.arange(season - season // 8, min(season + season // 8, longest) + 1)
-        curve = np.polynomial.Polynomial.fit(near, correlation[near] / (1 - near / min(map(len, lanes))), 2)
-        return int(near[np.argmax(curve(near))])
-    return season
+def training_windows(survey: Survey, leads: dict[int, int], cycles: list[str], window: int, horizon: int) -> Windows:
+    """`leads` are the steps that some series were led by, which were trained on before."""
+    starts = [leads.get(i) or first_origin(len(each), window) for i, each in enumerate(survey.series)]
+    windows = Windows(survey, starts, cycles, window, horizon)
+    if not len(windows):  # a far value may be all there is, as in an update of one step, and so a new level
+        unbounded = np.broadcast_to([[-np.inf], [np.inf]], survey.ranges.shape)
+        windows = Windows(Survey(survey.series, unbounded, []), starts, cycles, window, horizon)
+    if not len(windows):
+        raise ValueError("no value of the series follows another, so there is nothing to learn from; give more of it")
+    return windows

@@ -49,8 +49,7 @@ def public_objects():
 
 
 PUBLIC = {name: thing for name, thing in public_objects().items() if thing is not Stream}  # which has its own test
-WITHOUT_EXAMPLES = {"Forecaster": "fit partial_fit predict backtest plot score loss_and_gradients gradient_flow"}
-WITHOUT_EXAMPLES |= {"Module": "named_parameters named_modules", "Tensor": "numpy"}
+WITHOUT_EXAMPLES = {"Module": "named_parameters named_modules", "Tensor": "numpy"}
 
 
 @pytest.mark.parametrize("name", PUBLIC)

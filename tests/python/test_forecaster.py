@@ -101,7 +101,15 @@ def test_backtest_scores_only_unseen_steps_beside_the_naive_forecasts(model):
     }
     for name, guess in guesses.items():
         errors = np.array([guess(t) - series[t : t + 5] for t in origins])
-        assert result[name] == pytest.approx({"mae": np.abs(errors).mean(), "mse": (errors**2).mean()})
+        actual, mae = np.array([series[t : t + 5] for t in origins]), np.abs(errors).mean()
+        assert result[name] == pytest.approx(
+            {
+                "mae": mae,
+                "mse": (errors**2).mean(),
+                "mase": mae / np.abs(series[12:400] - series[:388]).mean(),
+                "smape": np.mean(200 * np.abs(errors) / (2 * actual + errors)),
+            }
+        )
     assert result["model"]["mae"] < result["seasonal_naive"]["mae"] and model.score(series) > 0.99
     assert model.backtest(series[:400]) == pyrnn.Forecaster(horizon=5, random_state=0).fit(series[:320]).backtest(
         series[:400]
@@ -134,7 +142,7 @@ def test_a_time_index_is_sorted_filled_and_continued(index, tmp_path):
     messy = pd.Series(values, index[:100], name="load").drop(index[[7, 50, 51]]).sample(frac=1, random_state=0)
     pyrnn.Forecaster(**QUICK).fit(messy).save(tmp_path / "m")
     values[[7, 50, 51]] = np.nan
-    want = pd.Series(pyrnn.Forecaster(**QUICK).fit(values).predict(), index[100:], name="load")
+    want = pyrnn.Forecaster(**QUICK).fit(pd.Series(values, index[:100])).predict().set_axis(index[100:])
     for forecast in (pyrnn.load(tmp_path / "m").predict(), pyrnn.load(tmp_path / "m").predict(messy)):
         assert (forecast.index == want.index).all() and (forecast.name, forecast.index.name) == ("load", index.name)
         assert_same(forecast.to_numpy(), want.to_numpy())
@@ -151,15 +159,15 @@ def test_frames_keep_their_columns():
 DAYS = pd.Series(wave(100), INDEXES["days"][:100])
 BAD_SERIES = [
     (DAYS.to_frame("load").assign(city="Oslo"), "column 'city'"),
-    (DAYS.reset_index(), "column 'day'"),
-    (DAYS.set_axis(DAYS.index.astype(str)), "to_datetime"),
+    (DAYS.reset_index().assign(due=DAYS.index), "time_column"),
+    (DAYS.set_axis([f"week {i}" for i in range(100)]), "to_datetime"),
     (DAYS.reset_index(drop=True)[::-1], "evenly rising"),
     (pd.concat([DAYS, DAYS[3:4]]), "2020-01-04.* twice"),
     (DAYS.set_axis(DAYS.index + pd.to_timedelta(np.arange(100) ** 2, unit="s")), "not evenly spaced"),
     (np.r_[wave(99), np.inf], "step 99, feature 0 is infinite"),
     (np.full(100, np.nan), "has no values"),
     (wave(5), "need at least"),
-    (pl.DataFrame({"day": DAYS.index.to_numpy(), "load": wave(100)}), "column 'day'"),
+    (pl.DataFrame({"city": ["Oslo"] * 100, "load": wave(100)}), "column 'city'"),
     (pd.Series(wave(100), np.arange(100, dtype="u4")[::-1]), "evenly rising"),
     ([wave(50), np.ones((50, 2))], r"series\[1\] has 2 features"),
 ]
@@ -242,10 +250,9 @@ def test_a_short_series_continues_the_training_data_and_does_not_cripple_others(
     assert model.predict(np.empty((0, 50, 1))).shape == (0, 5, 1)
 
 
-def test_with_plenty_of_data_the_network_forecasts_alone():
+def test_intervals_hold_on_plenty_of_data():
     series = wave(21_000, noise=1)
-    model = pyrnn.Forecaster(horizon=3, quantiles=[0.1, 0.9], random_state=0).fit(series[:20_000])
+    model = pyrnn.Forecaster(horizon=3, quantiles=[0.1, 0.9], ensemble_size=1, random_state=0).fit(series[:20_000])
     result = model.backtest(series)
-    assert model.state_dict()["head.weight"].shape == (9, 128)
     assert result["model"]["mae"] < result["seasonal_naive"]["mae"]
     assert result.coverage == pytest.approx({0.1: 0.1, 0.9: 0.9}, abs=0.05)

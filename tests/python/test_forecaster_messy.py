@@ -6,7 +6,7 @@ import pytest
 from helpers import assert_same
 
 from pyrnn import Forecaster
-from pyrnn.forecasting.sentinels import without_sentinels
+from pyrnn.forecasting.data.sentinels import without_sentinels
 
 QUICK = {"horizon": 7, "hidden_size": 8, "epochs": 2, "random_state": 0}
 

@@ -1,0 +1,1 @@
+"""Time series as users hold them: their calendars, their columns' roles, and the forms that results go back in."""

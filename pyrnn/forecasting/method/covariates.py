@@ -1,0 +1,102 @@
+"""Turns covariates and calendar features into numbers that a regression and a network can read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyrnn.forecasting.data.dates import CYCLES
+from pyrnn.forecasting.data.roles import Roles
+from pyrnn.forecasting.data.sentinels import USUAL_CODES, real_range
+from pyrnn.forecasting.lanes import bridge_gaps
+from pyrnn.native import Array
+
+FARTHEST = 6.0  # deviations that a network is shown; it has no idea what lies beyond
+
+
+@dataclass
+class Covariates:
+    """The columns of a cut: the calendar's cycles, the known covariates, and the past ones. The fields are plain."""
+
+    sizes: list[int]  # each column's number of categories, or 0 if it holds numbers
+    means: list[float]
+    scales: list[float]
+    codes: list[list[float]]  # each column's sentinels
+    varying: list[int]  # the covariates that change within a series
+    cycle_count: int
+    known_count: int
+
+    @classmethod
+    def learn(cls, roles: Roles, cycles: list[str], arrays: list[Array]) -> Covariates:
+        """`arrays` are the covariates of some series."""
+        sizes = [CYCLES[name].size for name in cycles]
+        sizes += [max(1, len(roles.categories[c])) if c in roles.categories else 0 for c in roles.covariates]
+        count = len(sizes)
+        learned = cls(sizes, [0.0] * count, [1.0] * count, [[] for _ in sizes], [], len(cycles), len(roles.known))
+        for i, column in enumerate(range(len(cycles), count)):
+            if any(np.fmin.reduce(array[:, i]) < np.fmax.reduce(array[:, i]) for array in arrays):
+                learned.varying.append(column)
+            values = np.concatenate([array[:, i] for array in arrays])
+            if not sizes[column] and not np.isnan(values).all():
+                # Other far values, such as a rare promotion's, are the very signal.
+                learned.codes[column] = [code for code in real_range(values[:, None])[1] if code in USUAL_CODES]
+                values = values[~np.isnan(values) & ~np.isin(values, learned.codes[column])]
+                learned.means[column] = float(values.mean())
+                learned.scales[column] = float(values.std() if np.ptp(values) else max(abs(values[0]), 1))
+        return learned
+
+    @property
+    def cycles(self) -> range:
+        return range(self.cycle_count)
+
+    @property
+    def known(self) -> range:
+        return range(self.cycle_count, self.cycle_count + self.known_count)
+
+    @property
+    def past(self) -> range:
+        return range(self.known.stop, len(self.sizes))
+
+    def width(self, columns: Sequence[int]) -> int:
+        return sum(self.sizes[column] or 1 for column in columns)
+
+    def scaled(self, raw: Array, window: int) -> Array:
+        """(columns, rows, steps) without gaps. A missing category is -1, and so is all that is not known yet."""
+        scaled = np.full((len(self.sizes), *raw.shape[:2]), -1, np.float32)
+        for column, size in enumerate(self.sizes):
+            steps = slice(window if column in self.past else None)
+            values = raw[:, steps, column]
+            if size:
+                scaled[column, :, steps] = np.fmax(values, -1)
+                continue
+            values = np.where(np.isin(values, self.codes[column]), np.nan, values) if self.codes[column] else values
+            standard = bridge_gaps((values - self.means[column]) / self.scales[column])
+            scaled[column, :, steps] = np.where(np.isnan(standard), 0, standard)
+        return scaled
+
+    def expanded(self, scaled: Array, columns: Sequence[int]) -> Array:
+        """From (all columns, ...) to (..., width), with a flag for each category."""
+        parts = [np.empty((*scaled.shape[1:], 0), np.float32)]
+        for column in columns:
+            values, size = scaled[column, ..., None], self.sizes[column]
+            parts.append(values == np.arange(size, dtype=np.float32) if size else values)
+        return np.concatenate(parts, axis=-1)
+
+    def shown(self, scaled: Array, columns: Sequence[int]) -> Array:
+        """The same for a network."""
+        return np.clip(self.expanded(scaled, columns), -FARTHEST, FARTHEST)
+
+    def effect(self, scaled: Array, weights: Array) -> Array:
+        """(rows, steps): the expanded cycles and known columns, times each row's `weights`."""
+        total, first = np.zeros(scaled.shape[1:]), 0
+        for column in range(self.known.stop):
+            size = self.sizes[column]
+            own = weights[:, first : first + (size or 1)]
+            first += size or 1
+            if own.any() and size:
+                total += np.take_along_axis(np.c_[own, np.zeros(len(own))], scaled[column].astype(np.intp), axis=1)
+            elif own.any():
+                total += own * scaled[column]
+        return total

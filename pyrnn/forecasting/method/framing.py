@@ -1,0 +1,123 @@
+"""Puts windows of any level, size and unit on one footing, from their own past alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyrnn.forecasting.lanes import Cut, bridge_gaps
+from pyrnn.forecasting.method.covariates import Covariates
+from pyrnn.forecasting.method.jumps import without_jump
+from pyrnn.native import Array
+
+INTERMITTENT = 0.2  # of a window's values; with more zeros than this, the median lies far below the mean
+LIFT = 0.02  # of a window's size, is added before a root or a logarithm, so that a zero has one
+LEAST_SPREAD = 0.05  # of the usual spread, is added to a window's own, so that a stuck value still has a unit
+LARGEST_CHANGE = 20  # window spreads for each window's length ahead; a trend makes 3.5, and fast growth over 10
+LARGEST_RISE = 1e4  # times a window's size, under a logarithm, whose inverse could overflow
+
+
+@dataclass
+class Transform:
+    """Box-Cox of each row over its unit. A power of 1 changes only the unit."""
+
+    units: Array  # a column
+    curved: Array  # the rows that take the power
+    power: float
+
+    def apply(self, values: Array) -> Array:
+        result = values / self.units
+        if self.curved.any():
+            lifted = np.maximum(result[self.curved], 0) + LIFT
+            result[self.curved] = lifted**self.power / self.power if self.power else np.log(lifted)
+        return np.asarray(result)
+
+    def invert(self, values: Array) -> Array:
+        """`values` is (rows, steps, outputs)."""
+        result, curved = values.copy(), values[self.curved]
+        if self.power:
+            result[self.curved] = np.maximum(curved * self.power, 0) ** (1 / self.power) - LIFT
+        else:
+            result[self.curved] = np.exp(np.minimum(curved, np.log(LARGEST_RISE))) - LIFT
+        return np.asarray(result * self.units[:, :, None])
+
+
+@dataclass
+class Frame:
+    """Some windows as changes from their last value, in units of their own spread. Arrays of one number are columns."""
+
+    changes: Array  # (rows, window)
+    targets: Array  # (rows, horizon), with NaN for a gap
+    covariates: Array  # scaled: (columns, rows, window + horizon)
+    effects: Array  # of those, (rows, window + horizon)
+    origins: Array
+    units: Array
+    transform: Transform
+    sizes: Array  # the mean absolute value, over the usual one
+    spreads: Array  # over the size, and over the usual such ratio
+    observed: Array  # the share of the window that was no gap
+    jumps: Array
+    intermittent: Array
+
+    def restore(self, outputs: Array) -> Array:
+        """From changes, (rows, horizon, outputs), to the series' own units."""
+        shifts = self.origins + self.effects[:, self.changes.shape[1] :]
+        return self.transform.invert(shifts[:, :, None] + self.units[:, :, None] * outputs)
+
+
+@dataclass
+class Framing:
+    """The fields are plain, to be saved."""
+
+    window: int
+    season: int
+    usual_sizes: Array  # of each target's windows
+    zero_sizes: Array  # the size that a window of zeros is taken to have: above 0 for targets that are intermittent
+    effect_weights: Array  # (targets, expanded cycles and known columns)
+    usual_spread: float = 1.0  # over the size
+    power: float = 1.0
+    relative: bool = False  # effects grow with a window's size, as they always do under a power below 1
+
+    def transformed(self, cut: Cut) -> tuple[Transform, Array, Array]:
+        """The rows' transform, their sizes, and whether they are intermittent."""
+        pasts = cut.values[:, : self.window]
+        known = pasts == pasts
+        counts = np.maximum(known.sum(axis=1, keepdims=True), 1)
+        sizes = np.abs(pasts).sum(axis=1, keepdims=True, where=known) / counts
+        sizes = np.where(sizes > 0, sizes, self.zero_sizes[cut.features, None])
+        is_signed = (pasts < 0).any(axis=1, keepdims=True)
+        intermittent = ((pasts == 0).sum(axis=1, keepdims=True) > INTERMITTENT * counts) & ~is_signed
+        usual = self.usual_sizes[cut.features, None]
+        units = np.where(sizes > 0, sizes, usual) if self.relative else usual
+        curved = ~(intermittent | is_signed)[:, 0] & (self.power != 1)
+        return Transform(units, curved, self.power), sizes, intermittent
+
+    def frame(self, cut: Cut, covariates: Covariates) -> Frame:
+        window, (transform, sizes, intermittent) = self.window, self.transformed(cut)
+        scaled, rest = covariates.scaled(cut.covariates, window), transform.apply(cut.values)
+        effects = covariates.effect(scaled, self.effect_weights[cut.features])
+        effects[sizes[:, 0] == 0] = 0  # what is dead stays so
+        rest -= effects
+        pasts, jumps = without_jump(bridge_gaps(rest[:, :window]), self.season)
+        origins, own_sizes = pasts[:, -1:], sizes / transform.units
+        units = pasts.std(axis=1, keepdims=True) + LEAST_SPREAD * self.usual_spread * own_sizes
+        units = np.where(intermittent, np.maximum(units, own_sizes), units)
+        divisors = np.where(units > 0, units, np.inf)
+        # A window that is all but flat says nothing about the size of what follows, so in its unit a change can be of
+        # any size. Such changes are capped, or they would outweigh all other windows.
+        cap = LARGEST_CHANGE * max(1, rest.shape[1] / window - 1) * np.where(intermittent, 5, 1)
+        return Frame(
+            changes=(pasts - origins) / divisors,
+            targets=np.clip((rest[:, window:] - origins) / np.where(units > 0, units, np.nan), -cap, cap),
+            covariates=scaled,
+            effects=effects,
+            origins=origins,
+            units=units,
+            transform=transform,
+            sizes=sizes / self.usual_sizes[cut.features, None],
+            spreads=units / np.where(own_sizes > 0, own_sizes, np.inf) / self.usual_spread,
+            observed=(~np.isnan(cut.values[:, :window])).mean(axis=1, keepdims=True),
+            jumps=jumps / divisors,
+            intermittent=intermittent,
+        )
