@@ -10,6 +10,8 @@ Text is UTF-8. TSV files have two columns, no header and no quoting.
 | sentence_polarity | read_labelled | .tsv: sentence, label | Pang and Lee |
 | tatoeba_en_zh | read_labelled | .tsv: English, Chinese | Tatoeba's volunteers |
 | ud_english_ewt | read_tagged | .tsv: word, tag; a blank line ends a sentence | Stanford, Universal Dependencies |
+| snips | read_conll | .conll: word, BIO tag, laid out likewise | Coucke and others (Snips) |
+| wnut17 | read_conll | .conll: the same | Derczynski, Nichols, van Erp and Limsopatham |
 | cmudict_g2p | read_pronunciations | .tsv: word, phones with spaces and no stress | Carnegie Mellon University |
 | mnist_captions | read_captions | .npz: images (N, 28, 84); captions (N,) | digits: NIST; LeCun, Cortes and Burges |
 | tiny_shakespeare | read_text | .txt, cut 90% / 5% / 5% | compiled by Andrej Karpathy |
