@@ -21,7 +21,8 @@ melbourne_min_temperatures (Australian Bureau of Meteorology). Each has a CSV fi
 a split.json with that file's name under "file" and each split's rows as [start, stop].
 
 An image of mnist_captions is a row of one to three MNIST digits, and its caption names them, as in "seven two".
-Only japanese_vowels and ud_english_ewt come with official splits, so other scores compare only roughly with papers.
+Only japanese_vowels, ud_english_ewt and wnut17 come with official splits, so other scores compare only roughly with
+papers.
 """
 
 from pathlib import Path

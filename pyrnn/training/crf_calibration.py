@@ -13,15 +13,19 @@ from pyrnn.heads import CrfTags
 from pyrnn.native import Array, kernels_for
 from pyrnn.nn.crf import PLACES
 from pyrnn.predictor import Predictor
-from pyrnn.training.calibration import Calibration, row_weights
+from pyrnn.training.calibration import TRUST, Calibration, row_weights
 from pyrnn.training.label_calibration import ENOUGH_TARGETS, LabelCalibration, all_targets, calibrate_labels
 
+CHAINS_GAIN = 0.05  # the share of the loss that the Markov chain must save; less can be luck on so few entities
 LEAST_CHANCE = 1e-30  # so that a label on no legal path costs the same at any trust
 
 
 class CrfCalibration(LabelCalibration):
-    """Trust is measured on the marginals. The baseline is the Markov chain that the training tags follow: base rates
-    alone would not be honest, since a CRF shares their mass out again among the legal paths."""
+    """Trust is measured on the marginals, and there are two baselines.
+
+    A pull towards even odds leaves the best path as it is. A pull towards the Markov chain of the training tags costs
+    recall, since most tags are O, but only it is honest where the network knows little. So it must earn its place.
+    """
 
     baseline: Any
 
@@ -33,7 +37,14 @@ class CrfCalibration(LabelCalibration):
             counts += count_moves(targets, lengths, size, row_weights(predictor, data, batch, targets, lengths))
         moves = self._markov_chain(shards.total("the tags' order", counts)) * (self.steps >= ENOUGH_TARGETS)
         self.baseline.crf.assign({name: moves[place] for name, place in PLACES.items()})
+        self._chain, self.found["chain"] = self.baseline.state_dict(), False
         self._lengths = np.zeros(0, np.int64)  # of the sequences that are being measured
+
+    def measure(self, data: Dataset, rows: Array) -> None:
+        even, chain = (self._least_loss(data, rows, uses_chain) for uses_chain in (False, True))
+        self.found["chain"] = bool(chain < even * (1 - CHAINS_GAIN))
+        self._set_baseline(self.found["chain"])
+        super().measure(data, rows)
 
     def predictions(self, data: Dataset, rows: Array) -> tuple[Array, Array, Array, Array]:
         found = super().predictions(data, rows)
@@ -47,10 +58,21 @@ class CrfCalibration(LabelCalibration):
 
     def apply(self) -> None:
         """A move is trusted as far as the better learned of its two tags."""
+        self._set_baseline(self.found["chain"])
         trust = np.array([*self.found["by class"], 0.0])
         moves = self._blended_moves(np.maximum.outer(trust, trust), illegal=0)
         super().apply()
         self._own.assign({name: moves[place] for name, place in PLACES.items()})
+
+    def _set_baseline(self, uses_chain: bool) -> None:
+        self.baseline.assign({name: weights * uses_chain for name, weights in self._chain.items()})
+
+    def _least_loss(self, data: Dataset, rows: Array, uses_chain: bool) -> float:
+        self._set_baseline(uses_chain)
+        outputs, plain, targets, weights = self.predictions(data, rows)
+        rough = TRUST[::3].tolist()  # the loss is flat near its least
+        losses = [self.loss_at(trust, plain + trust * (outputs - plain), targets, weights) for trust in rough]
+        return float(self.shards.total("the baselines", np.array(losses)).min())
 
     def _gains(self, logits: Array, changes: Array, targets: Array, weights: Array) -> Array:
         return super()._gains(self._log_marginals(logits, self.found["trust"]), changes, targets, weights)

@@ -9,40 +9,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from toys import sentences
 
 import pyrnn
 from pyrnn import nn
 
 SMALL = {"hidden_size": 12, "embedding_size": 8, "random_state": 0}
 QUICK = SMALL | {"epochs": 8, "learning_rate": 0.03}
-
-
-def spelled(length, kind, scheme, is_adjacent=False):
-    if scheme == "IOB1":
-        letters = "IB"[is_adjacent] + "I" * (length - 1)
-    elif len(scheme) == 3:
-        letters = "B" + "I" * (length - 1)
-    else:
-        begin, inside, end, single = {"BIOES": "BIES", "BILOU": "BILU"}[scheme]
-        letters = single if length == 1 else begin + inside * (length - 2) + end
-    return [f"{letter}-{kind}" if kind else letter for letter in letters]
-
-
-def sentences(count, scheme="BIO", kinds=("PER", "LOC"), seed=0):
-    """Words, tags and spans. A word shows its entity's type, and whether it comes first or last there."""
-    rng, samples = np.random.default_rng(seed), []
-    for _ in range(count):
-        words, tags, spans = [], [], []
-        for _ in range(rng.integers(1, 6)):
-            kind, length = kinds[rng.integers(len(kinds))], int(rng.integers(1, 4))
-            if rng.random() < 0.5:
-                words, tags = [*words, "and"], [*tags, "O"]
-                continue
-            tags += spelled(length, kind, scheme, bool(spans) and spans[-1][1:] == (len(words), kind))
-            spans.append((len(words), len(words) + length, kind))
-            words += [f"{kind}{'<' * (i == 0)}{'>' * (i == length - 1)}." for i in range(length)]
-        samples.append((words, tags, spans))
-    return map(list, zip(*samples, strict=True))
 
 
 def is_legal(tags, closed=False):

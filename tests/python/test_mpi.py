@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_close, assert_same
-from toys import JOBS, Reviews, mixed, recordings, words
+from toys import JOBS, Reviews, mixed, recordings, sentences, words
 
 import pyrnn
 
@@ -54,6 +54,17 @@ def check_a_transcriber_equals_one_process(comm):
     alone = pyrnn.Transcriber(**options).fit(X, y)
     together = pyrnn.Transcriber(**options).fit(shard(comm, X), shard(comm, y), comm=comm)
     assert together.history_["loss"] == pytest.approx(alone.history_["loss"], rel=1e-9)
+
+
+def check_a_crf_equals_one_process(comm):
+    (X, y, _), options = sentences(90, "BIOES"), EXACT | {"subwords": False}
+    alone = pyrnn.ManyToMany(**options).fit(X, y)
+    together = pyrnn.ManyToMany(**options).fit(shard(comm, X), shard(comm, y), comm=comm)
+    assert together.history_["loss"] == pytest.approx(alone.history_["loss"], rel=1e-9)
+    assert_close(together.state_dict()["head.crf.transitions"], alone.state_dict()["head.crf.transitions"], 1e-6)
+    calibrated = pyrnn.ManyToMany(hidden_size=8).fit(shard(comm, X), shard(comm, y), comm=comm)
+    assert_same(calibrated.state_dict(), comm.bcast(calibrated.state_dict()))
+    assert calibrated.score(X, y) > 0.9
 
 
 def check_all_end_with_one_model(comm):
@@ -111,5 +122,6 @@ if __name__ == "__main__":
     check_an_error_on_one_rank_ends_all(MPI.COMM_WORLD)
     check_updates_equal_one_process(MPI.COMM_WORLD)
     check_a_transcriber_equals_one_process(MPI.COMM_WORLD)
+    check_a_crf_equals_one_process(MPI.COMM_WORLD)
     check_all_end_with_one_model(MPI.COMM_WORLD)
     print("all is well")
