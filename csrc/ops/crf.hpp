@@ -319,6 +319,7 @@ double crf_loss(Matrix<const T> moves, Matrix<T> logits, std::span<const Index> 
   const crf::Chain<T> chain(moves);
   const crf::Shares shares(lengths, chain.tags);
   std::vector<crf::Traffic<T>> traffic;
+  traffic.reserve(static_cast<std::size_t>(shares.count()));
   for (Index part = 0; part < shares.count(); ++part) traffic.emplace_back(chain.tags);
   std::vector<double> losses(traffic.size());
   parallel_for(shares.count(), [&](Index part) {
