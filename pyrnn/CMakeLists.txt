@@ -11,6 +11,7 @@ function(pyrnn_add_cython folder name)
 endfunction()
 
 pyrnn_add_cython("/data" _loops)
+pyrnn_add_cython("/data" _spelling)
 pyrnn_add_cython("/nn" _batch_loops)
 pyrnn_add_cython("/transcription" _paths)
 pyrnn_add_cython("" stream stream.pxd)

@@ -14,7 +14,7 @@ Loss = enum.Enum("Loss", "sigmoid_cross_entropy mse mae quantile huber")
 Precision = enum.Enum("Precision", "float32 float64 bfloat16 int8")
 Function = enum.IntEnum("Function", "relu tanh sigmoid silu exp log abs")
 Operator = enum.IntEnum("Operator", "add subtract multiply divide")
-Pooling = enum.IntEnum("Pooling", "mean sum max")
+Pooling = enum.IntEnum("Pooling", "mean sum sqrtn max")
 Rule = enum.Enum("Rule", "sgd rmsprop adam")
 
 class Architecture:
@@ -131,7 +131,9 @@ class Kernels:
     def crf_marginals(self, moves: _Array, logits: _Array, lengths: _Array, /) -> _Array: ...
     def crf_decode(self, moves: _Array, logits: _Array, lengths: _Array, /) -> _Array: ...
     def crf_follow(self, moves: _Array, logits: _Array, best: _Array, total: _Array, /) -> _Array: ...
-    def softmax_cross_entropy(self, logits: _Array, targets: _Array, weights: _Maybe, scale: float, /) -> float: ...
+    def softmax_cross_entropy(
+        self, logits: _Array, targets: _Array, weights: _Maybe, scale: float, smoothing: float = 0.0, /
+    ) -> float: ...
     def pointwise_loss(
         self, kind: Loss, outputs: _Array, targets: _Array, quantiles: _Maybe, weights: _Maybe, scale: float, /
     ) -> float: ...

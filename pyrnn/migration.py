@@ -9,13 +9,15 @@ from pyrnn.storage import Saved
 
 Description = dict[str, Any]
 _EXPERIENCE = 10_000  # targets; version 1 does not say how many a model learned from, so this is a middling number
+_LEXICON_SINCE_1 = {"exact": True, "ignores_case": False, "for_topics": False, "pretrained": None, "pretrained_size": 0}
 # The options that each class has gained, with the values under which it behaves as it did.
-_LABELLER: Description = {"network": None, "missing": "error"}
-_WRITER: Description = {"length_penalty": 0.0, "missing": "error"}
+_VECTORS: Description = {"embeddings": None, "tune_embeddings": False}
+_LABELLER: Description = _VECTORS | {"network": None, "missing": "error"}
+_WRITER: Description = {"length_penalty": 0.0, "label_smoothing": 0.0, "missing": "error"}
 _OPTIONS_SINCE_1: dict[str, Description] = {
     "ManyToOne": _LABELLER,
     "ManyToMany": _LABELLER | {"crf": False},
-    "Seq2Seq": _WRITER,
+    "Seq2Seq": _WRITER | _VECTORS,
     "OneToMany": _WRITER | {"inputs": "auto"},
     "LanguageModel": {"network": None, "loss": None},
     "Forecaster": OPTIONS_SINCE_1,
@@ -47,7 +49,7 @@ def _from_version_1(description: Description) -> Description:
 def _one_input(codec: Description, is_sequence: bool) -> Description:
     kind = "tokens" if "lexicon" in codec else "values" if is_sequence else "vector"
     if kind == "tokens":
-        codec = {"lexicon": _with_raw_tokenizer(codec["lexicon"]) | {"exact": True, "ignores_case": False}}
+        codec = {"lexicon": _with_raw_tokenizer(codec["lexicon"]) | _LEXICON_SINCE_1}
     return {"kinds": {"": kind}, "codecs": {"": codec}, "groups": [[""]] * is_sequence, "table": {}}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -50,6 +51,9 @@ class Options:
     target_tokenizer: str = "auto"
     max_vocabulary: int | None = None
     subwords: bool = False
+    embeddings: Any = None  # a path or a mapping
+    tune_embeddings: bool = False
+    label_smoothing: float = 0.0
     task: str | None = None
     loss: str | Callable[..., Any] | None = None
     class_weight: str | dict[Any, float] | None = None
@@ -86,7 +90,9 @@ class Options:
         """For JSON, whose keys are text, so a dict goes as pairs. Of code, only its name goes."""
         described = self.by_name()
         for name, value in described.items():
-            if callable(value):
+            if name == "embeddings" and not isinstance(value, (str, type(None))):
+                described[name] = {"code": "vectors"}  # they are among the weights
+            elif callable(value):
                 described[name] = {"code": getattr(value, "__name__", type(value).__name__)}
             elif isinstance(value, dict):
                 described[name] = list(value.items())
@@ -115,6 +121,8 @@ class AbsentCode:
         self.option, self.__name__ = option, name
 
     def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
+        if self.option == "embeddings":
+            raise AbsentCodeError("a loaded model keeps its vectors, but a new fit needs set_params(embeddings=...)")
         raise AbsentCodeError(
             f"the model was fitted with {self.option}={self.__name__}, and a file never holds code; open it with "
             f"pyrnn.load(path, {self.option}={self.__name__})"
@@ -181,6 +189,14 @@ def _network(name: str, value: Any) -> Any:
     return value
 
 
+def _embeddings(name: str, value: Any) -> Any:
+    if isinstance(value, (str, os.PathLike)):
+        return os.fspath(value)
+    if not (isinstance(value, (Mapping, AbsentCode)) or hasattr(value, "key_to_index")):
+        raise TypeError(f"{name} must be a path, or a mapping of words to vectors; got {type(value).__name__}")
+    return value
+
+
 def _loss(name: str, value: Any) -> Any:
     return value if callable(value) else checks.choice(f"{name}, if not a function,", value, ("mse", "mae"))
 
@@ -223,6 +239,9 @@ CHECKS: dict[str, Check] = {
     "target_tokenizer": _TOKENIZER,
     "max_vocabulary": _or(None, checks.integer),
     "subwords": checks.flag,
+    "embeddings": _or(None, _embeddings),
+    "tune_embeddings": checks.flag,
+    "label_smoothing": _within("[0, 1)"),
     "dropout": _within("[0, 1)"),
     "recurrent_dropout": _within("[0, 1)"),
     "epochs": _or("auto", checks.integer),
@@ -271,6 +290,8 @@ def checked_options(given: Mapping[str, Any]) -> Options:
         raise ValueError(f"crf=True applies only to task='classification', but task is {o.task!r}")
     if o.crf is True and callable(o.loss):
         raise ValueError("crf=True trains on the CRF's own likelihood, so loss cannot be a function; drop one of them")
+    if o.network and o.embeddings is not None:
+        raise ValueError("embeddings goes with the default network; in your own, load them into an nn.Embedding")
     if o.loss == "mae" and o.task in ("classification", "multilabel"):
         raise ValueError(f"loss={o.loss!r} applies only to task='regression', but task is {o.task!r}")
     return o

@@ -77,16 +77,22 @@ class Predictor(nn.Module):
         """A made-up batch, to see what the network does with one."""
         return self.inputs.example(self.dtype)
 
+    def trained_weights(self) -> dict[str, Array]:
+        """The live arrays that training changes. Frozen ones, such as pretrained vectors, may be far larger."""
+        return {name: parameter.data for name, parameter in self.named_parameters().items() if parameter.tracked}
+
     def snapshot(self) -> Any:
         """A copy with the weights as they are now, which all streams share until the weights change."""
         versions = [parameter.version for parameter in self.named_parameters().values()]
         shared = {id(part): part for part in (self.options, self.inputs, self.head)}
         return self._copies.get(versions, False, lambda trainable: copy.deepcopy(self, shared))
 
-    def loss(self, data: Dataset, batch: Batch, rng: np.random.Generator | None = None) -> Loss:
+    def loss(self, data: Dataset, batch: Batch, rng: np.random.Generator | None = None, smoothing: float = 0.0) -> Loss:
         values, lengths = data.targets.take(batch)
         weights = data.step_weights(batch, lengths)
-        targets = Targets(values, lengths, weights, has_start=not batch.start, has_end=batch.stop == WHOLE)
+        targets = Targets(
+            values, lengths, weights, has_start=not batch.start, has_end=batch.stop == WHOLE, smoothing=smoothing
+        )
         features = self.network.taught(data.inputs.tensors(batch, rng), targets)
         return self.head_loss(nn.dropout(features, self.network.head_dropout), targets)
 
@@ -102,10 +108,11 @@ class Predictor(nn.Module):
         parameters: Sequence[nn.Parameter],
         carry: Carry,
         rng: np.random.Generator | None = None,
+        smoothing: float = 0.0,
     ) -> tuple[Loss, list[Gradient]]:
         """The gradients are those of the mean loss. Dropout acts only with a generator."""
         with nn.Tape(rng, dropout=rng is not None) as tape, _carried(carry, batch):
-            loss = self.loss(data, batch, rng)
+            loss = self.loss(data, batch, rng, smoothing)
         found = tape.backward({loss.mean: ONE[self.dtype]})
         return loss, gradients_of(parameters, found, finished)
 

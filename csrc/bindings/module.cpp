@@ -63,6 +63,7 @@ void bind_enums(py::module_& module) {
   py::native_enum<Pooling>(module, "Pooling", "enum.IntEnum")
       .value("mean", Pooling::kMean)
       .value("sum", Pooling::kSum)
+      .value("sqrtn", Pooling::kSqrtn)
       .value("max", Pooling::kMax)
       .finalize();
   py::native_enum<Rule>(module, "Rule", "enum.Enum")

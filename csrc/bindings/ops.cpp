@@ -177,15 +177,18 @@ void bind_attention(py::module_& module) {
 
 template <class T>
 void bind_losses(py::module_& module) {
-  module.def("softmax_cross_entropy", [](handle logit_array, handle target_array, handle weight_array, double scale) {
-    const auto logits = matrix<T>(logit_array, "logits");
-    const auto targets = elements<const Id>(target_array, "targets", {logits.rows});
-    check_ids(targets, "targets", -1, logits.columns);
-    const T* weights = optional_elements<const T>(weight_array, "weights", {logits.rows});
-    double loss = 0;
-    interruptibly([&] { loss = softmax_cross_entropy(logits, targets.data(), weights, scale); });
-    return loss;
-  });
+  module.def(
+      "softmax_cross_entropy",
+      [](handle logit_array, handle target_array, handle weight_array, double scale, double smoothing) {
+        const auto logits = matrix<T>(logit_array, "logits");
+        const auto targets = elements<const Id>(target_array, "targets", {logits.rows});
+        check_ids(targets, "targets", -1, logits.columns);
+        const T* weights = optional_elements<const T>(weight_array, "weights", {logits.rows});
+        double loss = 0;
+        interruptibly([&] { loss = softmax_cross_entropy(logits, targets.data(), weights, scale, smoothing); });
+        return loss;
+      },
+      py::arg("logits"), py::arg("targets"), py::arg("weights"), py::arg("scale"), py::arg("smoothing") = 0.0);
   module.def("pointwise_loss", [](Loss kind, handle output_array, handle target_array, handle quantile_array,
                                   handle weight_array, double scale) {
     const auto outputs = matrix<T>(output_array, "outputs");

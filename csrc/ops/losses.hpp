@@ -8,9 +8,11 @@ namespace pyrnn {
 
 inline double softmax_work(Index columns) { return 3 * copy_work(columns + 64); }
 
-/// A negative target is skipped.
+/// A negative target is skipped. With `smoothing`, the gradient is that for targets which spread so much of their
+/// probability over all columns; E stays the plain loss.
 template <class T>
-double softmax_cross_entropy(Matrix<T> logits, const Id* targets, const T* weights, double scale) {
+double softmax_cross_entropy(Matrix<T> logits, const Id* targets, const T* weights, double scale,
+                             double smoothing = 0) {
   return sum_over_rows(logits.rows, softmax_work(logits.columns), [&](Index row) -> double {
     if (targets[row] < 0) {
       std::fill_n(logits[row], logits.columns, T{});
@@ -19,7 +21,11 @@ double softmax_cross_entropy(Matrix<T> logits, const Id* targets, const T* weigh
     const double weight = weights ? weights[row] : 1;
     const T factor = static_cast<T>(weight * scale), wanted = logits[row][targets[row]];
     const T log_total = kernels<T>().softmax(logits[row], logits.columns, factor);
-    logits[row][targets[row]] -= factor;
+    logits[row][targets[row]] -= factor * static_cast<T>(1 - smoothing);
+    if (smoothing > 0) {
+      const T spread = factor * static_cast<T>(smoothing / static_cast<double>(logits.columns));
+      kernels<T>().combine(Operator::kSubtract, logits[row], {logits[row], false}, {&spread, true}, logits.columns);
+    }
     return weight * (static_cast<double>(log_total) - wanted);
   });
 }

@@ -2,12 +2,19 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/rows.hpp"
 
 namespace pyrnn {
 
-enum class Pooling : std::uint8_t { kMean, kSum, kMax };
+enum class Pooling : std::uint8_t { kMean, kSum, kSqrtn, kMax };
+
+/// What the sum of so many steps is divided by.
+inline double divisor(Pooling kind, Index steps) {
+  const auto count = static_cast<double>(steps);
+  return kind == Pooling::kMean ? count : kind == Pooling::kSqrtn ? std::sqrt(count) : 1;
+}
 
 /// For the maximum, `steps` gets the step of each; otherwise it is absent.
 template <class T>
@@ -24,7 +31,7 @@ void pool(Pooling kind, Matrix<const T> x, std::span<const Range> sequences, Row
       for (Index step = 1; step < rows.rows; ++step)
         k.running_max(y[i], steps[i], rows[step], width, static_cast<T>(step));
     } else {
-      k.sum_down(y[i], rows, kind == Pooling::kMean ? static_cast<double>(rows.rows) : 1);
+      k.sum_down(y[i], rows, divisor(kind, rows.rows));
     }
   });
 }
@@ -36,7 +43,7 @@ void pool_backward(Pooling kind, Rows<const T> dy, std::span<const Range> sequen
   each_row(count, copy_work(dx.rows * width / most(count, 1)), [&](Index i) {
     const Matrix<T> rows = dx.slice(sequences[static_cast<std::size_t>(i)]);
     if (rows.rows == 0) return;
-    const T share = kind == Pooling::kMean ? 1 / static_cast<T>(rows.rows) : 1;
+    const T share = 1 / static_cast<T>(divisor(kind, rows.rows));
     if (steps) std::fill_n(rows[0], width, T{});
     else std::transform(dy[i], dy[i] + width, rows[0], [share](T d) { return d * share; });
     for (Index step = 1; step < rows.rows; ++step) kernels<T>().copy(rows[step], rows[0], width);

@@ -1,48 +1,55 @@
-"""The parts of a token that still mean something when the token itself is new."""
+"""The parts of a token that still mean something when the token itself is new. There are three kinds.
+
+"affixes"  a word's lower-case form, shape, 3 prefixes and 4 suffixes, each from a table of its own: for its grammar
+"ngrams"   its lower-case form and all its pieces of 3 to 5 characters, from one table: for its meaning
+"pairs"    a character together with the one before it
+"""
 
 from __future__ import annotations
 
-import re
-from functools import lru_cache
-from typing import Any
-
 import numpy as np
 
-from pyrnn.data import _loops
-from pyrnn.data.tokens import Tokens
+from pyrnn.data import _loops, _spelling
+from pyrnn.data.shards import Shards
+from pyrnn.data.tokens import Tokens, Vocabulary
 from pyrnn.native import Array
 
-_REPEATS = re.compile(r"(.)\1+")
-PREFIXES, SUFFIXES = (1, 2, 3), (1, 2, 3, 4)
+TABLES = {None: 0, "pairs": 1, "ngrams": 1, "affixes": len(_spelling.affixes_of(""))}
+MOST_NGRAMS = 1 << 17  # the most frequent; at 128 numbers each they take 64 MB, and twice that in training
+WORDS_FOR_NGRAMS = 1 << 18  # the most frequent too, which bounds the memory for counting
 
 
-def word_parts(words: list[Any]) -> list[list[str]]:
-    """For each kind of part, that part of every word. The lower-case form comes first."""
-    words = list(map(str, words))
-    lower = [word.lower() for word in words]
-    shapes = [
-        _REPEATS.sub(r"\1", "".join(map(_shape_of, word))) if not (word.islower() and word.isalpha()) else "x"
-        for word in words
+def learn_tables(kind: str | None, tokens: Tokens, limit: int | None, shards: Shards) -> list[Vocabulary]:
+    """An affix or pair that occurs once says no more than its word. N-grams stand in for the word, so theirs count."""
+    if kind == "ngrams":
+        counts = tokens.counts()
+        usual = np.argsort(-counts, kind="stable")[:WORDS_FOR_NGRAMS]
+        found = _spelling.count_ngrams([tokens.types[place] for place in usual], counts[usual].tolist())
+        return [
+            Vocabulary.learn(
+                list(found), np.array(list(found.values())), min(limit or MOST_NGRAMS, MOST_NGRAMS), shards
+            )
+        ]
+    if kind == "pairs":
+        ids, _, pairs = character_pairs(tokens)
+        parts, counts = [pairs], np.bincount(ids, minlength=len(pairs))
+    else:
+        affixes = list(map(_spelling.affixes_of, tokens.types)) if kind else []
+        parts, counts = [[own[i] for own in affixes] for i in range(TABLES[kind])], tokens.counts()
+    indexed = (_loops.index_tokens([part]) for part in parts)
+    return [
+        Vocabulary.learn(names, np.bincount(places, counts), limit, shards, fewest=2) for names, places, _ in indexed
     ]
-    return [lower, shapes, *([w[:n] for w in lower] for n in PREFIXES), *([w[-n:] for w in lower] for n in SUFFIXES)]
 
 
 def character_pairs(tokens: Tokens) -> tuple[Array, Array, list[str]]:
     """Each step's place among the distinct pairs of a character and the one before it; and for each such pair, the
     character's place in `tokens.types` and the pair's text. A sequence's first character is a pair on its own."""
     count = len(tokens.types)
-    before = np.roll(tokens.ids, 1).astype(np.int64)
-    before[tokens.ends[:-1][tokens.lengths > 0]] = count
-    pairs, places = _loops.index_keys(before * count + tokens.ids)
+    before = np.empty(len(tokens.ids) + 1, np.int64)
+    before[1:] = tokens.ids
+    before[tokens.ends] = count
+    pairs, places = _loops.index_keys(before[:-1] * count + tokens.ids)
     first, second = np.divmod(pairs, max(count, 1))
     spelled = [*map(str, tokens.types), ""]
-    return (
-        places,
-        second,
-        [spelled[a] + spelled[b] for a, b in zip(first.tolist(), second.tolist(), strict=True)],
-    )
-
-
-@lru_cache(maxsize=8192)
-def _shape_of(character: str) -> str:
-    return "X" if character.isupper() else "x" if character.isalpha() else "0" if character.isdigit() else character
+    return places, second, [spelled[a] + spelled[b] for a, b in zip(first.tolist(), second.tolist(), strict=True)]

@@ -163,6 +163,12 @@ class Vocabulary:
     def _ids(self) -> dict[Any, int]:
         return {token: i for i, token in enumerate(self.tokens, RESERVED)}
 
+    @cached_property
+    def caseless(self) -> dict[str, int]:
+        """The ids by lower-case form. Of several spellings, the most frequent wins."""
+        numbered = reversed(list(enumerate(self.tokens, RESERVED)))
+        return {token.lower(): i for i, token in numbered if isinstance(token, str)}
+
     def ids_of(self, types: Iterable[Any]) -> Array:
         return np.fromiter(map(self._ids.get, types, repeat(UNKNOWN)), np.int32)
 

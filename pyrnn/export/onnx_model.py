@@ -14,6 +14,7 @@ from pyrnn.export.onnx_operations import Translation, Value
 from pyrnn.heads import Classes, Numbers
 from pyrnn.heads.tags import CrfLayer
 from pyrnn.inputs import SEQUENCES, UNNAMED
+from pyrnn.inputs.codecs import vectors_of
 from pyrnn.nn.tape import untaped
 from pyrnn.nn.trace import Call, tracing
 from pyrnn.predictor import Predictor
@@ -32,8 +33,12 @@ def export_model(predictor: Predictor, path: PathLike) -> None:
     with untaped(), tracing(calls):
         outputs = predictor.dense(predictor.network.forward(example))
     translation = Translation(graph)
-    for name, tensor in example.items():
-        translation.values[tensor], described[name] = _add_input(graph, predictor, name)
+    for name in predictor.inputs.kinds:
+        value, described[name] = _add_input(graph, predictor, name)
+        translation.values[example[name]] = value
+        if (own := vectors_of(name)) in example:
+            ids = graph.input(own, np.int64, ["batch", f"{name}_time" if name else "time"])
+            translation.values[example[own]] = value._replace(name=graph.op("Unsqueeze", ids, [-1]))
     translation.add(calls)
     metadata = described.get(UNNAMED, {"inputs": described})
     layer, logits = predictor.dense, translation.values[outputs]
@@ -51,7 +56,8 @@ def _add_input(graph: Graph, predictor: Predictor, name: str) -> tuple[Value, di
     if isinstance(codec, Scaler):
         x, metadata = _add_scaling(graph, codec, graph.input(name or "x", np.float64, [*axes, codec.width]))
     else:
-        x = graph.input(name or "ids", np.int64, [*axes, 1 + len(codec.parts)] if codec.parts else axes)
+        width = f"{name}_ngrams".lstrip("_") if codec.subwords == "ngrams" else 1 + len(codec.parts)
+        x = graph.input(name or "ids", np.int64, [*axes, width] if codec.parts else axes)
         x, metadata = x if codec.parts else graph.op("Unsqueeze", x, [-1]), _describe(codec)
     lengths = graph.input(f"{name}_lengths" if name else "lengths", np.int64, ["batch"]) if has_steps else None
     return Value(x, lengths), metadata
@@ -82,17 +88,17 @@ def _add_scaling(graph: Graph, scaler: Scaler, x: str) -> tuple[str, dict[str, A
 
 
 def _describe(lexicon: Lexicon) -> dict[str, Any]:
-    first, parts = len(lexicon.words), []
-    for part in lexicon.parts:
-        parts.append({spelling: i for i, spelling in enumerate(part.tokens, first)})
-        first += len(part.tokens)
-    return {
+    described: dict[str, Any] = {
         "tokenizer": lexicon.tokenizer,
         "columns": lexicon.columns,
-        "vocabulary": [None] * RESERVED + lexicon.words.tokens,  # a list, because JSON's keys cannot be integers
         "subwords": lexicon.subwords,
-        "subword_ids": parts,
     }
+    if lexicon.pretrained:
+        described["vector_words"] = lexicon.pretrained.tokens
+    if lexicon.subwords == "ngrams":
+        return described | {"ngram_ids": lexicon.tables[0]}
+    # The vocabulary is a list, because JSON's keys cannot be integers.
+    return described | {"vocabulary": [None] * RESERVED + lexicon.words.tokens, "subword_ids": lexicon.tables}
 
 
 def _add_head(translation: Translation, head: Any, outputs: Value, crf: CrfNodes | None) -> dict[str, Any]:

@@ -120,7 +120,8 @@ class Translation:
             pooled = op("GatherND", value.name, op("Max", op("Sub", lengths, 1), 0), batch_dims=1)
         else:
             pooled = op("ReduceSum", self.padded_with(value, ZERO), [1], keepdims=0)
-            pooled = op("Div", pooled, self.graph.cast(lengths, np.float32)) if how == "mean" else pooled
+            count = self.graph.cast(lengths, np.float32)
+            pooled = pooled if how == "sum" else op("Div", pooled, count if how == "mean" else op("Sqrt", count))
         return Value(op("Where", op("Greater", lengths, 0), pooled, ZERO))
 
     def with_context(self, queries: nn.Tensor, keys: nn.Tensor, owners: None) -> Value:
@@ -140,7 +141,13 @@ class Translation:
     def embedding(self, embedding: nn.Embedding, ids: nn.Tensor) -> Value:
         value, table = self.of(ids), embedding.weight.data
         rows = self.graph.op("Gather", np.concatenate([table, np.zeros_like(table[:1])]), value.name)  # id -1 is none
-        return value._replace(name=self.graph.op("ReduceSum", rows, [-2], keepdims=0))
+        op, summed = self.graph.op, self.graph.op("ReduceSum", rows, [-2], keepdims=0)
+        if embedding.balanced:
+            counts = op("ReduceSum", self.graph.cast(op("GreaterOrEqual", value.name, 0), np.float32), [-1])
+            summed = op(
+                "Mul", summed, op("Div", np.float32(embedding.balanced), op("Sqrt", op("Max", counts, np.float32(1))))
+            )
+        return value._replace(name=summed)
 
     def layer_norm(self, norm: nn.LayerNorm, x: nn.Tensor) -> Value:
         return self._mapped(x, "LayerNormalization", norm.weight.data, norm.bias.data, epsilon=norm.epsilon)

@@ -24,6 +24,7 @@ class Targets(NamedTuple):
     # False for a window, as under bptt, whose first or last step may lie in the middle of a sequence.
     has_start: bool = True
     has_end: bool = True
+    smoothing: float = 0.0  # the share of a class's probability that the gradient spreads over all classes
 
 
 class Loss(NamedTuple):
@@ -69,12 +70,11 @@ class Head:
         weights, scale = self.row_weights(values, targets.weights), 1 / max(count, 1)
 
         def loss_of(outputs: Array, rows: slice) -> float:
-            return self.loss_in_place(
-                outputs,
-                values[rows],
-                None if weights is None else weights[rows].astype(outputs.dtype, copy=False),
-                scale,
-            )
+            own = None if weights is None else weights[rows].astype(outputs.dtype, copy=False)
+            if targets.smoothing and values.ndim == 1:
+                kernels = kernels_for(outputs.dtype)
+                return kernels.softmax_cross_entropy(outputs, values[rows], own, scale, targets.smoothing)
+            return self.loss_in_place(outputs, values[rows], own, scale)
 
         return Loss(*dense_loss(dense, features, loss_of, scale), count)
 

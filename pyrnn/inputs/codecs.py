@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pyrnn import checks
 from pyrnn.data.batches import Batch, Column
-from pyrnn.data.lexicon import Lexicon, TokenColumn
+from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import ALONE, Shards
-from pyrnn.data.tokens import Tokens
+from pyrnn.data.token_column import TokenColumn
+from pyrnn.data.tokens import Tokens, Vocabulary
 from pyrnn.data.values import Values
+from pyrnn.data.vectors import read_vectors
 from pyrnn.inputs.fields import KINDS, SEQUENCES, UNNAMED, Fields
 from pyrnn.native import Array
 from pyrnn.nn.tensors import Ids, Tensor
 from pyrnn.options import Options
+
+
+def vectors_of(name: str) -> str:
+    """The name of the tensor that holds an input's rows among the pretrained vectors."""
+    return f"{name}_vector_ids" if name else "vector_ids"
 
 
 @dataclass
@@ -44,6 +51,8 @@ class Encoded:
             if isinstance(column, TokenColumn):
                 ids = column.augmented(values, lengths, rng)
                 tensors[name] = Ids(ids, lengths if has_steps else None, bags=column.features)
+                if column.vectors is not None:
+                    tensors[vectors_of(name)] = Ids(ids, lengths, bags=column.vectors)
             else:
                 tensors[name] = Tensor(values, lengths if has_steps else None)
         return tensors
@@ -76,18 +85,14 @@ class Inputs:
             if isinstance(raw, Values):
                 codecs[name] = Scaler.learn(raw, shards, indicates=options.missing == "indicate")
             elif kinds[name] == "category":
-                codecs[name] = Lexicon.learn(raw, "auto", False, None, shards, ignores_case=True)
+                codecs[name] = replace(Lexicon.learn(raw, "auto", None, None, shards), ignores_case=True)
             else:
                 is_text = shards.all("the tokens' type", all(isinstance(token, str) for token in raw.types))
                 alike.setdefault(is_text, {})[name] = raw
-        # Subwords carry a token's lower-case form. A model that writes has none by default.
-        ignores_case = "target_tokenizer" in options.names and not options.subwords
         for members in alike.values():
-            tokens = Tokens.joined(list(members.values()))
-            lexicon = Lexicon.learn(
-                tokens, options.tokenizer, options.subwords, options.max_vocabulary, shards, ignores_case
-            )
-            codecs |= dict.fromkeys(members, lexicon)
+            codecs |= dict.fromkeys(members, _learn_lexicon(Tokens.joined(list(members.values())), options, shards))
+        if options.embeddings is not None:
+            _add_vectors(next((codecs[name] for name in alike.get(True, ())), None), options)
         groups = [[name] for name in fields.sequences()] if options.network else _groups(fields, shards, labels_steps)
         return cls(kinds, {name: codecs[name] for name in kinds}, groups, fields.table)
 
@@ -130,7 +135,8 @@ class Inputs:
             if isinstance(codec, Scaler):
                 tensors[name] = Tensor(np.ones((rows, codec.size), dtype), steps)
             else:
-                tensors[name] = Ids(np.zeros(rows, np.int32), steps)
+                for own in [name, vectors_of(name)] if codec.pretrained else [name]:
+                    tensors[own] = Ids(np.zeros(rows, np.int32), steps)
         return tensors
 
     def describe(self) -> dict[str, Any]:
@@ -160,6 +166,30 @@ class Inputs:
         if not kinds or not all(groups) or grouped != sorted(name for name in kinds if kinds[name] in SEQUENCES):
             raise ValueError("each sequence must be in one group")
         return cls(dict(kinds), restored, [list(group) for group in groups], dict(table))
+
+
+def _learn_lexicon(tokens: Tokens, options: Options, shards: Shards) -> Lexicon:
+    # A whole text's label follows from what its words mean. Tags and translations also need their grammar. A user's own
+    # embedding sums a token's rows as they are, which suits only a fixed number of them.
+    kind = "ngrams" if "pooling" in options.names and not options.network else "affixes"
+    lexicon = Lexicon.learn(
+        tokens, options.tokenizer, kind if options.subwords else None, options.max_vocabulary, shards
+    )
+    # Subwords carry a token's lower-case form. A model that writes has none by default.
+    lexicon.ignores_case = "target_tokenizer" in options.names and not options.subwords
+    return lexicon
+
+
+def _add_vectors(lexicon: Lexicon | None, options: Options) -> None:
+    if lexicon is None:
+        raise ValueError("embeddings gives vectors for words, but X holds no text")
+    words, vectors = read_vectors(options.embeddings() if callable(options.embeddings) else options.embeddings)
+    lexicon.pretrained, lexicon.pretrained_size, lexicon.first_vectors = Vocabulary(words), vectors.shape[1], vectors
+    if not any(str(token).lower() in lexicon.pretrained.caseless for token in lexicon.words.tokens):
+        raise ValueError(
+            f"embeddings has none of the tokens of X: its words are like {words[:3]}, and those of X like "
+            f"{lexicon.words.tokens[:3]}; check the language, and `tokenizer`"
+        )
 
 
 def _groups(fields: Fields, shards: Shards, labels_steps: bool) -> list[list[str]]:

@@ -31,6 +31,10 @@ OPTIONS = {
     "target_tokenizer": "The same for y.",
     "max_vocabulary": "Keep only this many of the most frequent tokens, or None for all.",
     "subwords": "Whether a token's vector also sums those of its parts, so that a new word still means something.",
+    "embeddings": "Pretrained word vectors, read beside the model's own: the path of a GloVe or word2vec text file, "
+    "which may end in .gz, or a mapping of words to vectors. The model keeps them all, and saves them.",
+    "tune_embeddings": "Whether training also changes the pretrained vectors.",
+    "label_smoothing": "The share of each target's probability that training spreads over all tokens.",
     "embedding_size": "The size of a token's vector.",
     "stride": 'How many frames make one step of the network. "auto" takes up to 8, as the transcripts leave room.',
     "augment": "Whether training stretches the frames at random; and if they form a picture, shifts and masks them.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar, cast
@@ -52,6 +53,11 @@ class _ForClasses:
         if getattr(model, "task", None) == "regression":
             raise UnavailableError("a regression has no probabilities; call predict")
         return self.method.__get__(model, owner)
+
+
+def _shown(value: Any) -> str:
+    is_large = isinstance(value, Mapping) and len(value) > 20  # such as pretrained vectors
+    return f"<{len(value)} entries>" if is_large else repr(value)
 
 
 class Estimator:
@@ -170,7 +176,7 @@ class Estimator:
         return self._request("score", requests)
 
     def __repr__(self) -> str:
-        shown = {name: repr(getattr(self, name)) for name in self._defaults()}
+        shown = {name: _shown(getattr(self, name)) for name in self._defaults()}
         changed = [
             f"{name}={shown[name]}" for name, default in self._defaults().items() if shown[name] != repr(default)
         ]

@@ -32,6 +32,8 @@ class Labeller(Supervised):
     network: Callable[..., nn.Module] | None = None
     tokenizer: str = "auto"
     subwords: bool = True
+    embeddings: Any = None
+    tune_embeddings: bool = False
     class_weight: Any = None
     learning_rate: float = 5e-3
 

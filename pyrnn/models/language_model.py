@@ -14,9 +14,10 @@ from pyrnn import checks, decoding, nn, storage
 from pyrnn.data.ambiguity import column_of_texts
 from pyrnn.data.batches import Batch, Dataset, Ids, even_pieces
 from pyrnn.data.containers import plain
-from pyrnn.data.lexicon import Lexicon, TokenColumn
+from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.reading import read_tokens
 from pyrnn.data.shards import ALONE, Shards
+from pyrnn.data.token_column import TokenColumn
 from pyrnn.data.tokenizers import continued, join, unit_of
 from pyrnn.data.tokens import BOUNDARY, RESERVED, UNKNOWN, Tokens
 from pyrnn.decoding import State
@@ -294,7 +295,7 @@ class LanguageModel(Model):
         return Texts(tokens.subset(kept), examples.ends), Texts(tokens.subset(aside), examples.ends)
 
     def _learn(self, examples: Texts, options: Options, classes: Any, shards: Shards) -> tuple[Inputs, Words]:
-        lexicon = Lexicon.learn(examples.tokens, "auto", False, options.max_vocabulary, shards)
+        lexicon = Lexicon.learn(examples.tokens, "auto", None, options.max_vocabulary, shards)
         ends = shards.same("whether the text is a list", examples.ends)
         left_out = len(set(shards.total("the tokens", examples.tokens.types))) - len(lexicon.words.tokens)
         return Inputs.one("tokens", lexicon), Words(lexicon.words, lexicon.tokenizer, ends, left_out)

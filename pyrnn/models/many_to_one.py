@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from pyrnn.data import ambiguity
 from pyrnn.data.containers import is_frame, plain
 from pyrnn.data.reading import read_labels, read_tokens, read_vectors
-from pyrnn.heads import Flags, Head
+from pyrnn.heads import Classes, Flags, Head, Numbers
 from pyrnn.inputs import Inputs
 from pyrnn.inputs.fields import Examples
 from pyrnn.models.documentation import documented
@@ -41,6 +42,7 @@ class ManyToOne(Labeller):
     """
 
     hidden_size: int = 64
+    embedding_size: int = 128
     bidirectional: bool = True
     pooling: str = "max"
     dropout: float = 0.5
@@ -67,6 +69,15 @@ class ManyToOne(Labeller):
 
     def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
         return UsersNetwork(options, inputs, per_step=False) if options.network else Summarizer(options, inputs)
+
+    def _recipe_for(self, predictor: Predictor) -> Recipe:
+        if not getattr(predictor.inputs.leading, "for_topics", False) or isinstance(predictor.head, Numbers):
+            return self._recipe
+        # Two classes are learned in a few passes and then memorised; each of many sees only a small part of the data.
+        classes = max(predictor.head.size, 2)
+        epochs = round(1.8 + 1.2 * math.log2(classes))  # 3 for two, and 10 for a hundred
+        smoothing = 0.1 * (1 - 2 / classes) * isinstance(predictor.head, Classes)
+        return replace(self._recipe, epochs=epochs, fewest_updates=400, rehearses=True, label_smoothing=smoothing)
 
     def _read_pairs(self, X: Any, y: Any, options: Options, predictor: Predictor | None) -> Examples:
         inputs, head = self._read_inputs(X, options, predictor), predictor and predictor.head

@@ -90,6 +90,9 @@ class Model(Estimator):
     def _encode(self, examples: Any, predictor: Predictor, purpose: Purpose, shards: Shards = ALONE) -> Dataset:
         raise NotImplementedError
 
+    def _recipe_for(self, predictor: Predictor) -> Recipe:
+        return self._recipe
+
     def _start_head(self, examples: Any, predictor: Predictor, shards: Shards) -> None:
         """May give the head better first weights than random ones."""
 
@@ -222,7 +225,9 @@ class Model(Estimator):
         with _blamed_on("the validation data"):
             validation_set = None if held_out is None else self._encode(held_out, predictor, "validation", shards)
         optimizer, run_seed = self._recipe.optimizer(predictor, options), int(rng.integers(2**63))
-        return Training(predictor, options, self._recipe, optimizer, training_set, validation_set, run_seed, shards)
+        return Training(
+            predictor, options, self._recipe_for(predictor), optimizer, training_set, validation_set, run_seed, shards
+        )
 
     def _train_new(self, training: Training, listeners: list[Any], experience: float) -> None:
         """Callbacks need the new predictor in place. If it does not get trained, the model goes back to what it was."""

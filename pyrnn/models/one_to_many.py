@@ -9,7 +9,7 @@ from pyrnn.heads import Head
 from pyrnn.inputs import Fields, Inputs
 from pyrnn.inputs.reading import read_first
 from pyrnn.models.documentation import documented
-from pyrnn.models.networks.writers import Captioner
+from pyrnn.models.networks.captioner import Captioner
 from pyrnn.models.writer import Writer
 from pyrnn.options import Options
 from pyrnn.predictor import Predictor

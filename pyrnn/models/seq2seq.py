@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from pyrnn.heads import Head
 from pyrnn.inputs import Inputs
 from pyrnn.models.documentation import documented
-from pyrnn.models.networks.writers import Translator
+from pyrnn.models.networks.translator import Translator
 from pyrnn.models.writer import Writer
 from pyrnn.options import Options
 from pyrnn.training.recipe import Recipe
@@ -32,6 +33,8 @@ class Seq2Seq(Writer):
     attention: bool = True
     tokenizer: str = "auto"
     subwords: bool = False
+    embeddings: Any = None
+    tune_embeddings: bool = False
     batch_size: int = 64
     learning_rate: float = 5e-3
 

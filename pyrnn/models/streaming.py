@@ -13,7 +13,6 @@ from pyrnn import checks, nn
 from pyrnn.data import _loops
 from pyrnn.data.batches import Batch
 from pyrnn.data.containers import is_frame
-from pyrnn.data.lexicon import TokenColumn
 from pyrnn.data.tokens import BOUNDARY, Tokens
 from pyrnn.heads import Words
 from pyrnn.inputs import SEQUENCES, UNNAMED, Encoded, Fields
@@ -223,7 +222,7 @@ class ModelStream:
         for name, before in self._previous.items():
             column = encoded.columns[name]
             ids = np.delete(column.ids, [first for first, old in zip(column.ends, before, strict=False) if old])
-            encoded.columns[name] = TokenColumn(ids, fields.raw[name].lengths, column.features)
+            encoded.columns[name] = replace(column, ids=ids, lengths=fields.raw[name].lengths)
         return encoded, last
 
     def _forward(self, tensors: dict[str, nn.Tensor]) -> Array:

@@ -39,6 +39,7 @@ MOST_ROWS = 1024  # that are written side by side; more would leave the cache
 class Writer(Supervised):
     target_tokenizer: str = "auto"
     length_penalty: float = 1.0
+    label_smoothing: float = 0.0
 
     _head_types = (Words, Numbers)
 

@@ -17,6 +17,8 @@ from pyrnn.nn.tape import recording
 from pyrnn.nn.tensors import Ids, Tensor
 from pyrnn.nn.trace import operation
 
+MULTIPLY = core.Operator.multiply
+
 
 class Lookup(Tensor):
     """The rows of a `table` that `places` picks. A recurrent layer multiplies each distinct row only once, so they are
@@ -58,6 +60,8 @@ class Embedding(Module):
         Lookup(2 sequences of 1 to 3 steps, shape (16,))
     """
 
+    balanced = 0.0  # if above 0, the sum of a token's rows is multiplied by this / sqrt(their number)
+
     def __init__(
         self,
         rows: int,
@@ -87,10 +91,13 @@ class Embedding(Module):
             raise self._out_of_range(rows.max()) from None
         if bags is None and len(places) and places[places.argmin()] < 0:
             raise self._out_of_range(places.min())
+        factors = self._factors(rows) if self.balanced else None
+        table = table if factors is None else Tensor(kernels.combine(MULTIPLY, table.values, factors))
         vectors = Lookup(table, places, ids.lengths)
 
         def backward(d_table: Array) -> tuple[RowGradient]:
             touched = used
+            d_table = d_table if factors is None else kernels.combine(MULTIPLY, d_table, factors)
             if bags is not None:
                 touched, slots = core.distinct(rows.ravel())
                 d_table = kernels.embed_backward(slots.reshape(rows.shape), d_table, len(touched))
@@ -100,6 +107,10 @@ class Embedding(Module):
             tape.record(backward, (weight,), table)
             tape.record(lambda dy: (kernels.embed_backward(places[:, None], dy, len(used)),), (table,), vectors)
         return vectors
+
+    def _factors(self, rows: Array) -> Array:
+        counts = np.add.reduce(rows >= 0, axis=1, keepdims=True, dtype=self.weight.data.dtype)
+        return self.balanced / np.sqrt(np.maximum(counts, 1, out=counts), out=counts)  # type: ignore[no-any-return]
 
     def _out_of_range(self, wrong: int) -> NetworkError:
         fix = "give it more rows" if wrong > 0 else "sequences of any lengths need no padding"

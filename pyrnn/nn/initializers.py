@@ -35,6 +35,8 @@ class Initializer:
         return ((self.rng.random(shape, np.float32) * 2 - 1) * bound).astype(self.dtype, copy=False)
 
     def normal(self, shape: Shape, deviation: float) -> Array:
+        if not deviation:
+            return self.zeros(shape)
         return (self.rng.standard_normal(shape, np.float32) * deviation).astype(self.dtype, copy=False)
 
     def orthogonal(self, shape: Shape, blocks: int) -> Array:

@@ -21,7 +21,7 @@ def pool(x: Tensor, how: str) -> Tensor:
 
     Args:
         x: Sequences.
-        how: Each feature's "mean", "max" or "sum" over the steps, or the "last" step.
+        how: Each feature's "mean", "max" or "sum" over the steps; "sqrtn", the sum / sqrt(steps); or the "last" step.
 
     Example:
         >>> nn.pool(nn.sequences([[[1.0], [3.0]], [[5.0]]]), "mean").numpy()
@@ -90,8 +90,8 @@ def _pool_so_far(x: Tensor, lengths: Array, how: str, carried: carry.Carry) -> T
         if len(steps):
             steps[0] = combine(state[1:], steps[0]) if state[0] else steps[0]
             state[1:] = combine.accumulate(steps, out=steps)[-1]
-            if how == "mean":
-                steps /= state[0] + np.arange(1, len(steps) + 1)[:, None]
+            counts = state[0] + np.arange(1, len(steps) + 1)[:, None]
+            steps /= counts if how == "mean" else np.sqrt(counts) if how == "sqrtn" else 1
             state[0] += len(steps)
     carried.keep(key, kept)
     return Tensor(running.astype(x.dtype), lengths.view(carry.Prefixes), x.shape)

@@ -15,6 +15,7 @@ from pyrnn.predictor import Predictor
 from pyrnn.training.calibration import PRICE, Calibration, row_weights
 
 ENOUGH_OF_A_CLASS = 5  # samples; if a rare class is learned, each shows it by several nats
+SHARPNESS = np.geomspace(1, 2, 9)  # the factors that are tried; smoothing by 0.1 calls for about 1.4
 ENOUGH_TARGETS = 200  # of which a quarter sit out; fewer cannot be trusted to overrule a decision
 
 
@@ -47,7 +48,7 @@ class LabelCalibration(Calibration):
         baseline = copy.deepcopy(predictor.dense)
         baseline.assign({"weight": np.zeros(1), "bias": log_odds * (self.steps >= ENOUGH_TARGETS)})
         super().__init__(predictor, baseline, shards)
-        self.found["by class"] = [1.0] * size
+        self.found |= {"by class": [1.0] * size, "sharpness": 1.0}
 
     def withhold(self, data: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
         """The usual share, and more samples of each class that it has too few of."""
@@ -77,6 +78,7 @@ class LabelCalibration(Calibration):
         # Where a class is commoner here than in training, the right logits are higher by the log of that ratio.
         expected = self.counts * steps / max(self.steps, 1)
         shift = np.log((counts + 0.5) / (expected + 0.5)) * (counts > 0) * (self.steps >= ENOUGH_TARGETS)
+        outputs = outputs * self._find_sharpness(outputs, shift, targets, weights)
         outputs, plain = (np.asarray(logits + shift, logits.dtype) for logits in (outputs, plain))
         self.find_trust(outputs, plain, targets, weights)
 
@@ -93,9 +95,17 @@ class LabelCalibration(Calibration):
         trust, blended = np.array(self.found["by class"]), {}
         for name in ("weight", "bias"):
             own, plain = self.predictor.dense.weights[name], self.baseline.weights[name]
-            departures = (own - plain).T
+            departures = (self.found["sharpness"] * own - plain).T
             blended[f"head.{name}"] = plain + (trust * (departures - (departures @ self.centre)[..., None])).T
         self.predictor.assign(blended)
+
+    def _find_sharpness(self, outputs: Array, shift: Array, targets: Array, weights: Array) -> float:
+        """A factor on all logits, for a network that is less sure than it should be, as label smoothing leaves it."""
+        sharpened = (np.asarray(factor * outputs + shift, outputs.dtype) for factor in SHARPNESS)
+        losses = np.array([self.predictor.head.loss_in_place(logits, targets, weights, 1.0) for logits in sharpened])
+        best = np.argmin(self.shards.total("the sharpness", losses) + PRICE * (SHARPNESS > 1))
+        self.found["sharpness"] = factor = float(SHARPNESS[best])
+        return factor
 
     def _count(self, targets: Array, size: int) -> Array:
         return np.asarray(

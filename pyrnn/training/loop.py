@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from pyrnn.training.recipe import Recipe
 from pyrnn.training.updates import Totals, Updater
 
 Callback = Callable[[dict[str, float]], object]
+COSTLY_SHARE = 0.1  # of the samples; withholding more costs a point of accuracy, and such a set trains in a second
 FEWEST_UPDATES = 10  # a run that the clock ends sooner has learned nothing
 
 
@@ -40,6 +42,7 @@ class Position:
     totals: Totals = field(default_factory=Totals)
     best_loss: float = math.inf  # on the validation data
     best_epoch: int = 0
+    rehearsing: bool = False  # in the run that only measures the calibration
     joined: bool = False  # the samples that calibration withheld are back in
     record: dict[str, float] = field(default_factory=dict)  # of the last finished epoch
     stopped: bool = False  # by a callback
@@ -63,7 +66,6 @@ class Training:
         self.data, self.validation, self.seed = data, validation, seed
         self.shards = shards
         self.at, self.best = Position(), dict[str, Array]()
-        self.updater = Updater(predictor, optimizer, data, self._generator(0), shards)
 
         self.rows, self.withheld = np.arange(len(data)), None
         self.automatic = options.epochs == "auto"
@@ -76,6 +78,11 @@ class Training:
             self.calibration = recipe.calibration(predictor, data, shards)
         if self.calibration and validation is None:
             self.rows, self.withheld = self.calibration.withhold(data, self._generator(1))
+            is_costly = shards.all("rehearsing", len(self.withheld) > COSTLY_SHARE * len(data))
+            self.at.rehearsing = recipe.rehearses and is_costly and options.max_time is None
+        self._first_weights = copy.deepcopy(predictor.trained_weights()) if self.at.rehearsing else {}
+        smoothing = recipe.label_smoothing if self.calibration else options.label_smoothing
+        self.updater = Updater(predictor, optimizer, data, self._generator(0), shards, smoothing)
 
     def start(self, history: History, started: float, checkpoint: Checkpoint | None = None) -> None:
         """`started` is when `max_time` began to run, by time.monotonic."""
@@ -90,6 +97,8 @@ class Training:
     def train(self, name: str, callbacks: Sequence[Callback]) -> None:
         at = self.at
         at.stopped = at.stopped and self._asked_to_stop(callbacks)
+        if at.rehearsing:
+            self._rehearse()
         with show_progress(self.options.verbose > 0 and self.shards.own == 0, name, self.epochs) as progress:
             while at.batch or not (at.stopped or self._exhausted()):
                 by_its_end = self._done(at.epoch) * (1 + 1 / max(at.epoch, 1))
@@ -106,6 +115,19 @@ class Training:
                 "learn from; allow more time"
             )
         self._finish()
+
+    def _rehearse(self) -> None:
+        """A whole run without the withheld samples, to measure the calibration. Then all starts again, with them."""
+        at = self.at
+        while at.batch or not self._exhausted():
+            self._train_epoch(Progress())
+            at.epoch, at.batch, at.totals = at.epoch + 1, 0, Totals()
+            self._save()
+        self._join_withheld()
+        self.predictor.assign(self._first_weights)
+        for average in self.optimizer.averages().values():
+            average[...] = 0
+        at.epoch, at.rehearsing, self.optimizer.steps = 0, False, 0
 
     def _asked_to_stop(self, callbacks: Sequence[Callback]) -> bool:
         answers = [callback(self._latest_record()) for callback in callbacks]
@@ -155,7 +177,7 @@ class Training:
         if self.validation is not None:
             record["validation_loss"] = loss = self.predictor.mean_loss(self.validation, self.shards)
             if loss < at.best_loss:
-                at.best_loss, at.best_epoch, self.best = loss, at.epoch, self.predictor.state_dict()
+                at.best_loss, at.best_epoch, self.best = loss, at.epoch, copy.deepcopy(self.predictor.trained_weights())
         self.history.record(record)
 
     def _exhausted(self) -> bool:
@@ -183,7 +205,7 @@ class Training:
         generators, states = zip(
             *self.shards.gather("the run", (self.updater.rng.bit_generator.state, self.updater.carry.kept)), strict=True
         )
-        groups = {"weights": self.predictor.weights, "best": self.best, "averages": self.optimizer.averages()}
+        groups = {"weights": self.predictor.trained_weights(), "best": self.best, "averages": self.optimizer.averages()}
         for rank, state in enumerate(states):
             groups[f"state {rank}"] = {name: np.ascontiguousarray(part) for name, part in state.items()}
         run = {
@@ -203,7 +225,7 @@ class Training:
             return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
         self.at = Position(**run["position"] | {"totals": Totals(**run["position"]["totals"])})
-        self.predictor.load_state_dict(group("weights"))
+        self.predictor.load_state_dict(self.predictor.weights | group("weights"))
         for name, array in self.optimizer.averages().items():
             array[...] = arrays[f"averages/{name}"]
         self.best, self.optimizer.steps, self.began = group("best"), run["steps"], self.began - run["seconds"]

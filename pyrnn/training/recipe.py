@@ -36,6 +36,8 @@ class Recipe:
     fewest_updates: int  # a small one gets more epochs, to reach this
     most_updates: int  # and a large one fewer, down to one
     calibration: Callable[[Predictor, Dataset, Shards], Calibration | None] | None = None  # under epochs="auto"
+    rehearses: bool = False  # on little data, calibration gets a run of its own, and the real one withholds nothing
+    label_smoothing: float = 0.0  # only under calibration, which takes the doubt that it leaves out again
     beta2: float = 0.999
     warmup: float = 0.0  # the share of a linear schedule over which the rate first rises
 

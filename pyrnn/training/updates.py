@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import NoReturn
@@ -41,17 +42,23 @@ class Totals:
 
 class Updater:
     def __init__(
-        self, predictor: Predictor, optimizer: Optimizer, data: Dataset, rng: np.random.Generator, shards: Shards
+        self,
+        predictor: Predictor,
+        optimizer: Optimizer,
+        data: Dataset,
+        rng: np.random.Generator,
+        shards: Shards,
+        smoothing: float,
     ) -> None:
         self.predictor, self.optimizer, self.data, self.rng, self.shards = predictor, optimizer, data, rng, shards
         self.carry, self._parameters = Carry(predictor.network), optimizer.trained()
-        self._count = 0
+        self._smoothing, self._count = smoothing, 0
         self._proven: dict[str, Array] | None = None  # weights that gave a finite loss
         self._last_good: Batch | None = None
 
     def update(self, batch: Batch, totals: Totals, epoch: int) -> None:
         (_, loss, targets), gradients = self.predictor.loss_and_gradients(
-            self.data, batch, self._parameters, self.carry, self.rng
+            self.data, batch, self._parameters, self.carry, self.rng, self._smoothing
         )
         if self.shards.count > 1:
             loss, targets, gradients = self._joined_over_shards(loss, targets, gradients)
@@ -60,7 +67,7 @@ class Updater:
         if not targets:
             return
         if self._count % SNAPSHOT_EVERY == 0 or self._count.bit_count() == 1:  # more often at first
-            self._proven = self.predictor.state_dict()
+            self._proven = copy.deepcopy(self.predictor.trained_weights())
         self._count += 1
         norm = self.optimizer.apply(self._parameters, gradients)
         if not math.isfinite(norm):

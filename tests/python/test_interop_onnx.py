@@ -263,7 +263,7 @@ def exported(model, samples, tmp_path):
     model.to_onnx(tmp_path / "model.onnx")
     runtime = session(onnx.load(tmp_path / "model.onnx"))
     metadata = {key: json.loads(value) for key, value in runtime.get_modelmeta().custom_metadata_map.items()}
-    if "vocabulary" in metadata:
+    if "subwords" in metadata:
         page, recipe = (Path(__file__).parents[2] / "docs/how-to/export-to-onnx.md").read_text("utf-8"), {}
         exec(next(code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "def token_ids" in code), recipe)
         fed = {"ids": padded([recipe["token_ids"](sample, metadata) for sample in samples], 0, np.int64)}

@@ -1,7 +1,6 @@
 """Modules as their users meet them: names, the tape, optimisers, copies, extensions and mistakes."""
 
 import copy
-import itertools
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,6 @@ from helpers import assert_close, assert_same
 
 import pyrnn
 from pyrnn import nn
-from pyrnn.nn import parameter
 from pyrnn.nn.errors import NetworkError
 
 TEXTS = [[1, 4, 4], [], [2, 1]]
@@ -177,14 +175,10 @@ def test_a_copy_keeps_ties_and_frost_and_trains_on_alone(copied):
     assert_same(twin.state_dict(), network.state_dict())
 
 
-def test_a_pickle_from_another_process_sees_its_new_weights(monkeypatch):
-    monkeypatch.setattr(parameter, "_versions", itertools.count())
-    saved = pickle.dumps(nn.Dense(1, 1))
-    monkeypatch.setattr(parameter, "_versions", itertools.count())
-    layer, x = pickle.loads(saved), nn.tensor([[1.0]])
-    layer(x)
-    layer.load_state_dict({"weight": [[2]], "bias": [3]})
-    assert float(layer(x)) == 5
+def test_a_pickle_brings_no_version_along():
+    """Another process's could come up again in this one, and keep a stale pack in use."""
+    layer = nn.Dense(1, 1)
+    assert pickle.loads(pickle.dumps(layer)).weight.version != layer.weight.version
 
 
 def product(x, gain, side):

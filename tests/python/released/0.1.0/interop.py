@@ -21,7 +21,26 @@ layer.load_state_dict(pyrnn.read_weights("checkpoint.npz", prefix="rnn."))
 import re
 
 
+# The changelog's upgrade step for n-grams: these two functions, and the first branch of token_ids.
+def ngram_ids(token, table):
+    lower = token.lower()
+    marked = f"<{lower}>"
+    ngrams = [marked] + [f"<<{shape_of(token)}>>"] * (lower != token)
+    for size in range(3, min(6, len(marked))):
+        starts = range(len(marked) - size + 1)
+        ngrams += [marked[i : i + size] for i in starts if i < 7 or i >= len(starts) - 7]
+    return [table[ngram] for ngram in ngrams if ngram in table]
+
+
+def shape_of(token):
+    kinds = "".join("X" if c.isupper() else "x" if c.isalpha() else "0" if c.isdigit() else c for c in token)
+    return re.sub(r"(.)\1+", r"\1", kinds)
+
+
 def token_ids(tokens, metadata):
+    if metadata["subwords"] == "ngrams":
+        steps = [ngram_ids(token, metadata["ngram_ids"]) for token in tokens]
+        return [step + [-1] * (44 - len(step)) for step in steps]
     known = {token: i for i, token in enumerate(metadata["vocabulary"])}
     if not metadata["subwords"]:
         return [known.get(token, 0) for token in tokens]

@@ -1,20 +1,17 @@
-"""Networks that write a sequence: from a vector, or from another sequence."""
+"""What the networks that write a sequence share."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pyrnn import checks, nn
 from pyrnn.decoding import State
 from pyrnn.heads import Head, Targets, Words
-from pyrnn.inputs import Inputs
-from pyrnn.models.networks.encoder import Embedder, Encoder, joined, last_states, recurrent_layers
+from pyrnn.models.networks.encoder import Embedder, recurrent_layers
 from pyrnn.native import Array
-from pyrnn.nn.attention import with_context
-from pyrnn.nn.recurrent import Layer
 from pyrnn.nn.tensors import Ids
 from pyrnn.options import Options
 from pyrnn.predictor import Tensors
@@ -85,45 +82,3 @@ class Decoder(Embedder):
             previous[np.isnan(previous)] = 0
             previous[(np.cumsum(targets.lengths) - targets.lengths)[targets.lengths > 0]] = 0
         return previous
-
-
-class Captioner(Decoder):
-    """Its source is a vector."""
-
-    flow_from = "head"
-
-    def __init__(self, options: Options, inputs: Inputs, head: Head) -> None:
-        super().__init__(options, inputs)
-        if inputs.groups:
-            raise ValueError(f"OneToMany reads no sequences, but X has {inputs.groups[0][0]!r}; use Seq2Seq")
-        self.add_decoder(options, head, self.width_of(self.context_names))
-
-    def flow_layer(self) -> Layer:
-        return self.decoder
-
-    def source(self, inputs: Tensors) -> Source:
-        return Source(joined(self.embedded(inputs, self.context_names)))
-
-
-class Translator(Decoder, Encoder):
-    """An encoder reads the source sequence, and the decoder may attend over its outputs."""
-
-    flow_from = "states"  # attention's shortcuts are left out
-
-    def __init__(self, options: Options, inputs: Inputs, head: Head) -> None:
-        super().__init__(options, inputs)
-        self.add_layers(options, inputs.groups, bool(options.bidirectional))
-        self.add_decoder(options, head, self.layers.output_size)
-        self.keys: Any = None
-        if options.attention:
-            self.keys = nn.Dense(self.layers.output_size, self.output_size, precision=self.precision)
-            self.mix = nn.Dense(2 * self.output_size, self.output_size, tanh=True, precision=self.precision)
-
-    def source(self, inputs: Tensors) -> Source:
-        steps = self.steps(inputs, self.leading_names, self.context(inputs))
-        y, state = self.layers.on_tensor(steps, outputs=self.keys is not None)
-        return Source(last_states(self.layers, state), self.keys and self.keys(y))
-
-    def attended(self, y: nn.Tensor, keys: nn.Tensor | None, owners: Array | None) -> nn.Tensor:
-        """Luong's attention: tanh(dense([y, softmax(keys y) keys]))."""
-        return y if keys is None else self.mix(with_context(y, keys, owners))
