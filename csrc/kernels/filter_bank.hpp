@@ -18,7 +18,7 @@ PYRNN_INLINE void mix_channels(const Filtering<T>& job, Index at, Index count, R
       const Vec<T> weight = load(job.filters[FilterRows::kMix + channel] + at, count);
       PYRNN_UNROLL for (Index i = 0; i < kTogether; ++i) sums[i] = fma(weight, broadcast(rows[i][channel]), sums[i]);
     }
-    PYRNN_UNROLL for (Index i = 0; i < kTogether; ++i)* mixed++ = sums[i];
+    PYRNN_UNROLL for (Index i = 0; i < kTogether; ++i) mixed[first - steps.begin + i] = sums[i];
   }
 }
 
