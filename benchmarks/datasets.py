@@ -6,12 +6,14 @@ Text is UTF-8. TSV files have two columns, no header and no quoting.
 | subfolder | reader | a split's file | made by |
 |---|---|---|---|
 | japanese_vowels | read_series_npz | .npz: X (N, T, 12), padded; lengths (N,); y (N,) | Kudo, Toyama and Shimbo (UCI) |
+| banking77 | read_intents | .tsv: intent, question | Casanueva and others (PolyAI) |
 | waimai_zh | read_labelled | .tsv: review, label | SophonPlus/ChineseNlpCorpus |
 | sentence_polarity | read_labelled | .tsv: sentence, label | Pang and Lee |
 | tatoeba_en_zh | read_labelled | .tsv: English, Chinese | Tatoeba's volunteers |
 | ud_english_ewt | read_tagged | .tsv: word, tag; a blank line ends a sentence | Stanford, Universal Dependencies |
 | snips | read_conll | .conll: word, BIO tag, laid out likewise | Coucke and others (Snips) |
 | wnut17 | read_conll | .conll: the same | Derczynski, Nichols, van Erp and Limsopatham |
+| word_vectors_en | | vectors.100d.txt.gz: all-MiniLM-L6-v2's input table, by PCA | Reimers and others |
 | cmudict_g2p | read_pronunciations | .tsv: word, phones with spaces and no stress | Carnegie Mellon University |
 | mnist_captions | read_captions | .npz: images (N, 28, 84); captions (N,) | digits: NIST; LeCun, Cortes and Burges |
 | tiny_shakespeare | read_text | .txt, cut 90% / 5% / 5% | compiled by Andrej Karpathy |
@@ -39,6 +41,12 @@ def read_text(folder: Path, split: str) -> str:
 def read_labelled(folder: Path, split: str) -> tuple[list[str], list[str]]:
     """Texts, and a label or a translation for each."""
     return _columns(_tsv(folder, split))
+
+
+def read_intents(folder: Path, split: str) -> tuple[list[str], list[str]]:
+    """The same, from a file that has the label first."""
+    labels, texts = read_labelled(folder, split)
+    return texts, labels
 
 
 def read_pronunciations(folder: Path, split: str) -> tuple[list[str], list[list[str]]]:

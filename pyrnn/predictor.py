@@ -13,9 +13,10 @@ from pyrnn import nn
 from pyrnn.data.batches import WHOLE, Batch, Dataset, spans, windows
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
+from pyrnn.data.tokens import UNKNOWN
 from pyrnn.heads import Head, Loss, Targets, custom_loss
 from pyrnn.inputs import Encoded, Inputs
-from pyrnn.native import FLOAT_TYPES, Array
+from pyrnn.native import FLOAT_TYPES, Array, kernels_for
 from pyrnn.nn._batch_loops import gradients_of
 from pyrnn.nn.carry import Carry
 from pyrnn.nn.gradients import Gradient, finished
@@ -88,13 +89,19 @@ class Predictor(nn.Module):
         return self._copies.get(versions, False, lambda trainable: copy.deepcopy(self, shared))
 
     def loss(self, data: Dataset, batch: Batch, rng: np.random.Generator | None = None, smoothing: float = 0.0) -> Loss:
+        features, targets = self.taught(data, batch, rng, smoothing)
+        return self.head_loss(nn.dropout(features, self.network.head_dropout), targets)
+
+    def taught(
+        self, data: Dataset, batch: Batch, rng: np.random.Generator | None = None, smoothing: float = 0.0
+    ) -> tuple[nn.Tensor, Targets]:
+        """The features for each of a batch's targets, and those."""
         values, lengths = data.targets.take(batch)
         weights = data.step_weights(batch, lengths)
         targets = Targets(
             values, lengths, weights, has_start=not batch.start, has_end=batch.stop == WHOLE, smoothing=smoothing
         )
-        features = self.network.taught(data.inputs.tensors(batch, rng), targets)
-        return self.head_loss(nn.dropout(features, self.network.head_dropout), targets)
+        return self.network.taught(data.inputs.tensors(batch, rng), targets), targets
 
     def head_loss(self, features: nn.Tensor, targets: Targets) -> Loss:
         if callable(self.options.loss):
@@ -123,6 +130,20 @@ class Predictor(nn.Module):
                 sums += self.loss(data, batch)[1:]
         total, count = shards.total("the loss", sums)
         return float(total / max(count, 1))
+
+    def log_probabilities(self, data: Dataset) -> Array:
+        """Of each sample's tokens together. An unknown one shares its probability with all that were left out."""
+        totals, carry = np.zeros(len(data)), Carry(self.network)
+        for batch in self.batches(data.inputs.lengths):
+            with untaped(), _carried(carry, batch):
+                features, targets = self.taught(data, batch)
+            each = np.where(targets.values == UNKNOWN, -np.log(max(getattr(self.head, "left_out", 0), 1)), 0.0)
+            for rows in row_chunks(len(each), self.head.size):
+                logits = self.read_out(features.values[rows])
+                kernels_for(logits.dtype).log_softmax(logits)
+                each[rows] += logits[np.arange(len(logits)), targets.values[rows]]
+            np.add.at(totals, np.repeat(batch.rows, targets.lengths), each)
+        return totals
 
     def features(self, inputs: Encoded, rows: Array | None = None) -> Iterator[tuple[Batch, Array]]:
         """What the head reads, a batch at a time and in order."""

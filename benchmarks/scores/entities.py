@@ -74,4 +74,12 @@ def _shape(word: str) -> str:
     return "".join(kind for kind, _ in groupby(kinds))
 
 
-JOBS: dict[str, Job] = {"snips_slots": partial(tag_entities, "snips"), "wnut17": partial(tag_entities, "wnut17")}
+def with_vectors(name: str, trial: Trial) -> Scores:
+    return tag_entities(name, trial, embeddings=trial.data / "word_vectors_en" / "vectors.100d.txt.gz")
+
+
+JOBS: dict[str, Job] = {
+    "snips_slots": partial(tag_entities, "snips"),
+    "wnut17": partial(tag_entities, "wnut17"),
+    "wnut17_vectors": partial(with_vectors, "wnut17"),
+}

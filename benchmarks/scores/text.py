@@ -1,4 +1,4 @@
-"""Classifying, tagging, modelling and translating text."""
+"""Tagging, modelling and translating text."""
 
 from __future__ import annotations
 
@@ -60,8 +60,6 @@ def translation(attention: bool, trial: Trial) -> Scores:
 
 JOBS: dict[str, Job] = {
     "ud_english_ewt": partial(with_defaults, pyrnn.ManyToMany, datasets.read_tagged, "ud_english_ewt"),
-    "waimai_zh": partial(with_defaults, pyrnn.ManyToOne, datasets.read_labelled, "waimai_zh"),
-    "sentence_polarity": partial(with_defaults, pyrnn.ManyToOne, datasets.read_labelled, "sentence_polarity"),
     "tiny_shakespeare": shakespeare,
     "cmudict_g2p": pronunciation,
     "tatoeba_attention": partial(translation, True),

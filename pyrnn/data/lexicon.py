@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pyrnn import checks
-from pyrnn.data import _spelling
-from pyrnn.data.shards import Shards
+from pyrnn.data import _spelling, copying
+from pyrnn.data.batches import places_within
+from pyrnn.data.shards import ALONE, Shards
 from pyrnn.data.subwords import TABLES, character_pairs, learn_tables
 from pyrnn.data.token_column import SHAPE, WORD, TokenColumn
 from pyrnn.data.tokenizers import check_tokenizer, count_words, unit_of, word_edges
@@ -45,15 +46,32 @@ class Lexicon:
         kind = subwords if is_text else None
         if kind and shards.all("their length", all(len(token) == 1 for token in tokens.types)):
             kind = "pairs"
-        counts = tokens.counts() * [token is not None for token in tokens.types]
+        words, spellings = _without_slots(tokens)
         return cls(
             tokens.tokenizer or (None if tokenizer == "auto" else tokenizer),
-            Vocabulary.learn(tokens.types, counts, limit, shards),
+            Vocabulary.learn(words.types, _present_counts(words), limit, shards),
             kind,
-            learn_tables(kind, tokens, limit, shards),
+            learn_tables(kind, spellings, limit, shards),
             tokens.columns,
             for_topics=bool(kind) and subwords == "ngrams",
         )
+
+    def extended(self, tokens: Tokens, limit: int | None) -> Lexicon:
+        """With the new words and subwords among these tokens."""
+        words, spellings = _without_slots(tokens)
+        found = (part.tokens for part in learn_tables(self.subwords, spellings, limit, ALONE))
+        parts = [part.extended(new, np.ones(len(new)), limit) for part, new in zip(self.parts, found, strict=True)]
+        return replace(self, words=self.words.extended(words.types, _present_counts(words), limit), parts=parts)
+
+    def rows_in(self, extended: Lexicon) -> Array:
+        """Where each row of its embedding lies in that of an extended one."""
+        sizes = np.diff([0, *self.first_rows])
+        return np.asarray(np.repeat([0, *extended.first_rows[:-1]], sizes) + places_within(sizes))
+
+    @cached_property
+    def has_slots(self) -> bool:
+        """Whether its model copies unknown tokens; see copying.py."""
+        return bool(len(copying.slots_among(self.words)[0]))
 
     @property
     def size(self) -> int:
@@ -64,7 +82,7 @@ class Lexicon:
     def first_rows(self) -> list[int]:
         """Where each table of subwords starts in the embedding, and then its end. N-grams stand in for the words."""
         own = RESERVED if self.subwords == "ngrams" else len(self.words)
-        return np.cumsum([own, *(len(part.tokens) for part in self.parts)]).tolist()  # type: ignore[no-any-return]
+        return np.cumsum([own, *(len(part.tokens) for part in self.parts)]).tolist()
 
     @cached_property
     def tables(self) -> list[dict[str, int]]:
@@ -73,19 +91,21 @@ class Lexicon:
         return [{spelling: row for row, spelling in enumerate(part.tokens, first)} for part, first in starts]
 
     def column(self, tokens: Tokens) -> TokenColumn:
-        ids, types = tokens.ids, tokens.types
+        ids, types, words = tokens.ids, tokens.types, tokens.types
+        if self.has_slots:
+            types, words = list(map(copying.spelling, types)), list(map(copying.without_spelling, types))
         if self.subwords == "ngrams":
             features = _spelling.ngram_rows(types, self.tables[0])
         elif self.subwords == "affixes":
             features = _spelling.affix_rows(types, self.tables)
-            features[:, WORD] = self.word_ids(types)
+            features[:, WORD] = self.word_ids(words)
         elif self.subwords == "pairs":
             ids, own, pairs = character_pairs(tokens)
             features, row_of = np.empty((len(pairs), 2), np.int32), self.tables[0].get
             features[:, WORD], features[:, 1] = self.word_ids(types)[own], [row_of(pair, -1) for pair in pairs]
             types = [types[place] for place in own] if self.pretrained else types
         else:
-            features = self.word_ids(types)[:, None]
+            features = self.word_ids(words)[:, None]
         return TokenColumn(ids, tokens.lengths, features, self._vector_rows(types))
 
     def training_column(self, tokens: Tokens, word_dropout: float, shards: Shards) -> TokenColumn:
@@ -177,3 +197,15 @@ class Lexicon:
                 changed = cased & (column.features[:, SHAPE] != shape)
                 blocks[-1][changed, WORD], blocks[-1][changed, SHAPE] = UNKNOWN, shape
         return blocks
+
+
+def _present_counts(tokens: Tokens) -> Array:
+    return np.asarray(tokens.counts() * [token is not None for token in tokens.types])
+
+
+def _without_slots(tokens: Tokens) -> tuple[Tokens, Tokens]:
+    """The tokens as words, and as spellings. Only a copied one differs."""
+    if not any(map(copying.is_slot, tokens.types)):
+        return tokens, tokens
+    words, spellings = map(copying.without_spelling, tokens.types), map(copying.spelling, tokens.types)
+    return tokens.renamed(list(words)), tokens.renamed(list(spellings))

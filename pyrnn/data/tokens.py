@@ -13,7 +13,7 @@ import numpy as np
 from pyrnn.data import _loops
 from pyrnn.data.batches import Batch, Ids, locate
 from pyrnn.data.containers import is_missing
-from pyrnn.data.shards import Shards
+from pyrnn.data.shards import ALONE, Shards
 from pyrnn.data.tokenizers import SPLITTERS, unit_of
 from pyrnn.data.unicode import clean, clean_token
 from pyrnn.native import Array, core, split
@@ -155,6 +155,11 @@ class Vocabulary:
             counts = np.bincount(places, np.concatenate(shards.gather("its counts", counts)))
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)][:limit]
         return cls([types[place] for place in order.tolist()])
+
+    def extended(self, types: list[Any], counts: Array, limit: int | None) -> Vocabulary:
+        """With up to `limit` new tokens after its own, whose ids stay."""
+        new = Vocabulary.learn(types, counts * (self.ids_of(types) == UNKNOWN), limit, ALONE)
+        return Vocabulary([*self.tokens, *new.tokens])
 
     def __len__(self) -> int:
         return RESERVED + len(self.tokens)

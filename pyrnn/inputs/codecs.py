@@ -9,6 +9,7 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.data.batches import Batch, Column
+from pyrnn.data.copying import Fillers, fillers_of
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import ALONE, Shards
@@ -33,6 +34,7 @@ class Encoded:
 
     columns: dict[str, Any]
     kinds: dict[str, str]
+    fillers: Fillers | None = field(default=None, kw_only=True)  # for a model that copies unknown tokens
 
     @property
     def leading(self) -> Any:
@@ -124,6 +126,9 @@ class Inputs:
                 columns[name] = codec.column(raw)
             else:
                 columns[name] = codec.training_column(raw, word_dropout * (self.kinds[name] == "tokens"), shards)
+        source = fields.raw[next(iter(columns))]
+        if word_dropout is None and isinstance(source, Tokens) and self.leading.has_slots:
+            return Encoded(columns, self.kinds, fillers=fillers_of(source))
         return Encoded(columns, self.kinds)
 
     def example(self, dtype: np.dtype[Any], lengths: tuple[int, ...] = (7, 4)) -> dict[str, Tensor]:

@@ -51,6 +51,9 @@ class Fields:
     def led_by(self, name: str) -> Fields:
         return replace(self, raw={name: self.raw[name]} | self.raw)
 
+    def with_leading(self, leading: Tokens | Values) -> Fields:
+        return replace(self, raw=self.raw | {next(iter(self.raw)): leading})
+
     def subset(self, rows: Array) -> Fields:
         return replace(self, raw={name: raw.subset(rows) for name, raw in self.raw.items()})
 

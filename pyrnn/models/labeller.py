@@ -14,21 +14,21 @@ from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
 from pyrnn.data.tokens import Tokens
 from pyrnn.heads import SKIP, Classes, CrfTags, Flags, Head, Numbers, Tags
-from pyrnn.inputs import Encoded
+from pyrnn.inputs import Encoded, Fields
 from pyrnn.inputs.fields import Examples
 from pyrnn.inputs.reading import read_known
 from pyrnn.models import scores
 from pyrnn.models.crf_stream import CrfStream
 from pyrnn.models.estimator import NotFittedError, for_classes
 from pyrnn.models.streaming import ModelStream
-from pyrnn.models.supervised import Supervised
+from pyrnn.models.tunable import Tunable
 from pyrnn.native import Array
 from pyrnn.options import Options
 from pyrnn.predictor import Predictor
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Labeller(Supervised):
+class Labeller(Tunable):
     network: Callable[..., nn.Module] | None = None
     tokenizer: str = "auto"
     subwords: bool = True
@@ -117,6 +117,14 @@ class Labeller(Supervised):
     def _decisions(self, inputs: Encoded) -> Array:
         predictor: Predictor = self._fitted
         return predictor.apply(inputs, predictor.head.decide)
+
+    def _recalled_answers(self, inputs: Fields, rng: np.random.Generator) -> Tokens:
+        predictor = self._fitted
+        decisions, labels = self._decisions(predictor.inputs.encode(inputs, predictor.dtype)), predictor.head.labels
+        if isinstance(predictor.head, Flags):
+            return Tokens.from_lists("y", predictor.head.restore(decisions))
+        lengths = inputs.lengths if self._labels_steps else np.ones(len(inputs), np.int64)
+        return Tokens(decisions.astype(np.int32), lengths, labels, "y")
 
     def _probabilities(self, X: Any) -> Any:
         return self._answer(X, self._fitted.head.probabilities)

@@ -23,6 +23,7 @@ from pyrnn.data.tokens import BOUNDARY, RESERVED, UNKNOWN, Tokens
 from pyrnn.decoding import State
 from pyrnn.heads import Head, Words
 from pyrnn.inputs import UNNAMED, Encoded, Fields, Inputs
+from pyrnn.models import recall
 from pyrnn.models.documentation import documented
 from pyrnn.models.model import Callbacks, Model, Purpose
 from pyrnn.models.networks.readers import NextToken
@@ -110,6 +111,29 @@ class LanguageModel(Model):
             >>> model = pyrnn.LanguageModel(hidden_size=16).partial_fit("abcabc").partial_fit("cabcab")
         """
         return self._partial_fit((text, y))
+
+    def fine_tune(self, text: Any, y: None = None) -> LanguageModel:
+        """Go on learning from text that may bring new tokens, beside as much of the model's own; return the model.
+
+        Example:
+            >>> model = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).fine_tune("xyz" * 100)
+            >>> model.generate("xy", max_length=2, temperature=0), model.generate("ab", max_length=2, temperature=0)
+            ('zx', 'ca')
+        """
+        return self._fine_tune((text, y))
+
+    def log_probability(self, texts: Any) -> Any:
+        """The natural logarithm of each text's probability, as (texts,); or one number for one str.
+
+        A text of a list must also end there, if the model was trained on a list.
+
+        Example:
+            >>> model = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100)
+            >>> int(model.log_probability(["cba", "abc"]).argmax())
+            1
+        """
+        totals = self._fitted.log_probabilities(self._dataset((texts, None), self._fitted))
+        return float(totals[0]) if isinstance(texts, str) else totals
 
     def loss_and_gradients(self, text: Any, y: None = None) -> tuple[float, dict[str, Array]]:
         """The mean loss a token and its gradients, truncated at `bptt` as in training, without dropout.
@@ -249,6 +273,20 @@ class LanguageModel(Model):
 
         features(ids[:-1])
         return decoding.write_tokens(step, [], np.array([limit]), sampler, ids[-1], predictor.head.ends)
+
+    def _grown(self, examples: Texts, old: Predictor) -> tuple[Inputs, Head]:
+        lexicon = old.inputs.leading.extended(examples.tokens, old.options.max_vocabulary)
+        return Inputs.one("tokens", lexicon), replace(self._fitted.head, vocabulary=lexicon.words)
+
+    def _with_recalled(self, examples: Texts, rng: np.random.Generator) -> Texts:
+        new, head = examples.tokens, self._fitted.head
+        limits = np.full(np.clip(len(new.ids) // SHORTEST_LANE, 4, 512), SHORTEST_LANE)
+        if head.ends:
+            limits = np.full(np.clip(len(new), 32, 4096), new.lengths.max() + SHORTEST_LANE)
+        sampler = decoding.Sampler.checked(1.0, None, None, rng)
+        written = decoding.Written.joined([self._continue(np.array([BOUNDARY], np.int32), n, sampler) for n in limits])
+        recalled = Tokens.from_lists("text", head.vocabulary.restore(Ids(written.values, written.lengths)))
+        return Texts(recall.joined(new, recalled), examples.ends)
 
     def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
         if not options.network:

@@ -14,10 +14,11 @@ import numpy as np
 
 from pyrnn import checks, nn, storage
 from pyrnn.data.batches import Dataset, windows
+from pyrnn.data.copying import is_slot
 from pyrnn.data.shards import ALONE, Shards
 from pyrnn.heads import Head
 from pyrnn.inputs import Inputs
-from pyrnn.models import files
+from pyrnn.models import files, growth
 from pyrnn.models.estimator import Estimator, NotFittedError
 from pyrnn.models.summary import Summary, summarize
 from pyrnn.native import FLOAT_TYPES, Array
@@ -32,7 +33,7 @@ from pyrnn.training.flow import GradientFlow, measure_flow
 from pyrnn.training.history import History
 from pyrnn.training.loop import OutOfTimeError, Training
 from pyrnn.training.mpi import shards_of
-from pyrnn.training.recipe import ONE_PASS, Recipe, share_of_rate
+from pyrnn.training.recipe import FINE_TUNING_RATE, ONE_PASS, Recipe, share_of_rate
 
 ModelT = TypeVar("ModelT", bound="Model")
 Callbacks = Iterable[Callable[[Any, dict[str, float]], object]]
@@ -90,6 +91,18 @@ class Model(Estimator):
     def _encode(self, examples: Any, predictor: Predictor, purpose: Purpose, shards: Shards = ALONE) -> Dataset:
         raise NotImplementedError
 
+    def _read_new(self, data: tuple[Any, ...], predictor: Predictor) -> Any:
+        """Data for `fine_tune`, whose unknown words are there to be learned."""
+        return self._read(data, predictor.options, predictor)
+
+    def _grown(self, examples: Any, old: Predictor) -> tuple[Inputs, Head]:
+        """The old ones, with the new words and classes."""
+        raise NotImplementedError
+
+    def _with_recalled(self, examples: Any, rng: np.random.Generator) -> Any:
+        """The examples, and made-up ones that stand for all that the model was trained on."""
+        raise NotImplementedError
+
     def _recipe_for(self, predictor: Predictor) -> Recipe:
         return self._recipe
 
@@ -114,6 +127,13 @@ class Model(Estimator):
             part        is                                                                   weights  ...
         """
         return summarize(repr(self), self._fitted)
+
+    @property
+    def vocabulary_(self) -> list[Any]:
+        """The tokens that the model reads, the most frequent first, and then any that `fine_tune` added."""
+        if not (lexicons := self._fitted.inputs.lexicons):
+            raise AttributeError("this model reads no tokens, so it has no vocabulary_")
+        return [token for lexicon in lexicons for token in lexicon.words.tokens if not is_slot(token)]
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the weights, by name.
@@ -243,12 +263,8 @@ class Model(Estimator):
             raise
 
     def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
-        started, options = time.monotonic(), self._training_options()
-        rng, known = checks.generator(self.random_state), vars(self).get("_predictor")
-        if known:
-            earlier, now = known.options.describe(), options.describe()
-            if changed := [name for name in earlier if name not in RUN_OPTIONS and earlier[name] != now[name]]:
-                raise ValueError(f"{changed} changed since the first fit, and partial_fit cannot change that; call fit")
+        started, known = time.monotonic(), vars(self).get("_predictor")
+        options, rng = self._options_to_continue(known, "partial_fit"), checks.generator(self.random_state)
         examples = self._read(data, known.options if known else options, known)
         predictor = known or self._build(examples, options, rng, classes, ALONE)
         training_set = self._encode(examples, predictor, "training")
@@ -267,6 +283,36 @@ class Model(Estimator):
             self._train_new(training, [], experience)
         self._continuing, self._experience = (settings, optimizer), experience + ONE_PASS * training_set.evidence
         return self
+
+    def _fine_tune(self: ModelT, data: tuple[Any, ...]) -> ModelT:
+        started, old, rng = time.monotonic(), self._fitted, checks.generator(self.random_state)
+        options = self._options_to_continue(old, "fine_tune")
+        examples = self._read_new(data, old)
+        predictor = self._assemble(old.options, *self._grown(examples, old), Initializer(rng))
+        growth.copy_weights(old, predictor)
+        examples = self._with_recalled(examples, rng)
+        training_set = self._encode(examples, predictor, "training")
+        self._remember(examples, predictor, ALONE)
+        options = options.replaced(learning_rate=FINE_TUNING_RATE * options.learning_rate)
+        recipe, seed = self._recipe_for(predictor).for_fine_tuning(), int(rng.integers(2**63))
+        training = Training(
+            predictor, options, recipe, recipe.optimizer(predictor, options), training_set, None, seed, ALONE
+        )
+        training.start(copy.deepcopy(self.history_), started)
+        before = dict(vars(self))
+        try:
+            self._train_new(training, [], self._experience + training_set.evidence)
+        except BaseException:
+            vars(self).update(before)
+            raise
+        return self
+
+    def _options_to_continue(self, known: Predictor | None, method: str) -> Options:
+        options = self._training_options()
+        earlier, now = known.options.describe() if known else {}, options.describe()
+        if changed := [name for name in earlier if name not in RUN_OPTIONS and earlier[name] != now[name]]:
+            raise ValueError(f"{changed} changed since the first fit, and {method} cannot change that; call fit")
+        return options
 
     def _training_options(self) -> Options:
         options = checked_options(self.get_params())

@@ -225,7 +225,10 @@ class Supervised(Model):
 
     def _encoded(self, X: Any) -> Encoded:
         predictor: Predictor = self._fitted
-        return predictor.inputs.encode(self._read_inputs(X, predictor.options, predictor), predictor.dtype)
+        return predictor.inputs.encode(self._asked(X), predictor.dtype)
+
+    def _asked(self, X: Any) -> Fields:
+        return self._read_inputs(X, self._fitted.options, self._fitted)
 
     def _answer(self, X: Any, finish: Callable[[Array], Array] | None) -> Any:
         return self._fitted.apply(self._encoded(X), finish)

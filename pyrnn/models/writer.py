@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from pyrnn import checks, decoding
-from pyrnn.data import ambiguity
-from pyrnn.data.batches import Batch, spans
+from pyrnn.data import ambiguity, copying
+from pyrnn.data.batches import Batch, Ids, spans
 from pyrnn.data.reading import read_tokens, read_values
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
-from pyrnn.data.tokens import Tokens, Vocabulary
+from pyrnn.data.tokens import UNKNOWN, Tokens, Vocabulary
 from pyrnn.data.values import Values
 from pyrnn.decoding import State, Step, Written
 from pyrnn.heads import Head, Numbers, Words
-from pyrnn.inputs import Encoded
+from pyrnn.inputs import Encoded, Fields
 from pyrnn.inputs.fields import Examples
 from pyrnn.models import scores
-from pyrnn.models.supervised import Supervised
+from pyrnn.models.tunable import Tunable
 from pyrnn.native import Array
 from pyrnn.nn.losses import OUTPUTS_AT_ONCE
 from pyrnn.nn.tape import untaped
@@ -36,7 +36,7 @@ MOST_ROWS = 1024  # that are written side by side; more would leave the cache
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Writer(Supervised):
+class Writer(Tunable):
     target_tokenizer: str = "auto"
     length_penalty: float = 1.0
     label_smoothing: float = 0.0
@@ -91,6 +91,50 @@ class Writer(Supervised):
             return head.restore(written.values).reshape(len(X), steps, *head.scaler.shape)
         return head.restore(written.values, written.lengths)
 
+    def nbest(
+        self, X: Any, n: int = 5, *, beam_size: int | None = None, max_length: int | None = None
+    ) -> list[list[tuple[Any, float]]]:
+        """The best sequences that a beam search finds for each sample.
+
+        Args:
+            X: As in `fit`.
+            n: How many to give. There are fewer only if the search finds no more.
+            beam_size: By default twice `n`.
+            max_length: As in `predict`.
+
+        Returns:
+            For each sample, pairs `(output, log_probability)`, the likeliest first. The `length_penalty` chooses which
+            sequences those are, but is not part of their numbers.
+
+        Example:
+            >>> model = pyrnn.Seq2Seq(random_state=0).fit(["ab", "cd"], ["ba", "dc"])
+            >>> (best, log_probability), second = model.nbest(["cd"], 2)[0]
+            >>> best
+            'dc'
+        """
+        self._need_tokens("nbest")
+        n, inputs = checks.integer("n", n, high=2**15), self._encoded(X)
+        width = 2 * n if beam_size is None else checks.integer("beam_size", beam_size, low=n, high=2**16)
+        penalty = checks.number("length_penalty", self.length_penalty)
+        beam = partial(decoding.beam_search, width=width, length_penalty=penalty, count=n)
+        written = self._write_within(inputs, beam, max_length, width)
+        assert written.scores is not None
+        pairs = list(zip(self._restored(written, inputs, each=n), written.scores.tolist(), strict=True))
+        found = ([pair for pair in pairs[i : i + n] if pair[1] > -np.inf] for i in range(0, len(pairs), n))
+        return [sorted(own, key=lambda pair: -pair[1]) for own in found]
+
+    def log_probability(self, X: Any, y: Any) -> Array:
+        """The natural logarithm of the probability that the model writes each y, and then ends, as (samples,).
+
+        Example:
+            >>> model = pyrnn.Seq2Seq(random_state=0).fit(["ab", "cd"], ["ba", "dc"])
+            >>> int(model.log_probability(["cd", "cd"], ["ba", "dc"]).argmax())
+            1
+        """
+        self._need_tokens("log_probability")
+        predictor: Predictor = self._fitted
+        return predictor.log_probabilities(self._dataset((X, y, None), predictor))
+
     def sample(
         self,
         X: Any,
@@ -114,8 +158,7 @@ class Writer(Supervised):
             >>> pyrnn.Seq2Seq(random_state=0).fit(["ab", "cd"], ["ba", "dc"]).sample(["cd"], top_k=1)
             ['dc']
         """
-        if not isinstance(self._fitted.head, Words):
-            raise ValueError("a regression has no probabilities to sample from; call predict")
+        self._need_tokens("sample")
         sampler = decoding.Sampler.checked(temperature, top_k, top_p, random_state)
         return self._write_tokens(self._encoded(X), partial(decoding.write_tokens, choose=sampler), max_length)
 
@@ -139,6 +182,18 @@ class Writer(Supervised):
         )
         return scores.accuracy(np.array([np.array_equal(*pair) for pair in pairs]), scores.step_weights(examples, 1))
 
+    def _need_tokens(self, method: str) -> None:
+        if not isinstance(self._fitted.head, Words):
+            raise ValueError(f"a regression has no probabilities, which {method} needs; call predict")
+
+    def _recalled_answers(self, inputs: Fields, rng: np.random.Generator) -> Tokens:
+        head = self._fitted.head
+        encoded = self._fitted.inputs.encode(inputs, self._fitted.dtype)
+        encoded.fillers = None  # slots stay slots
+        sampler = decoding.Sampler.checked(0.7, None, None, rng)
+        written = self._write(encoded, partial(decoding.write_tokens, choose=sampler), self._usual_limits(encoded))
+        return Tokens.from_lists("y", head.vocabulary.restore(Ids(written.values, written.lengths)))
+
     def _write(self, inputs: Encoded, how: Search, limits: Array, beams: int = 1) -> Written:
         predictor = self._fitted
         rows_at_once = max(1, min(MOST_ROWS, OUTPUTS_AT_ONCE // predictor.head.size) // beams)
@@ -149,10 +204,18 @@ class Writer(Supervised):
     def _begin(self, inputs: Encoded, rows: Array) -> tuple[Step, State]:
         predictor = self._fitted
         advance, first = predictor.network.begin(inputs.tensors(Batch(rows)))
+        if inputs.fillers is not None:
+            slots, numbers = copying.slots_among(predictor.head.vocabulary)
+            is_empty = numbers >= np.array([len(inputs.fillers[row]) for row in rows.tolist()], int)[:, None]
 
         def step(previous: Array, state: State, owners: Array) -> tuple[Array, State]:
             features, state = advance(previous, state, owners)
-            return predictor.read_out(features), state
+            outputs = predictor.read_out(features)
+            if inputs.fillers is not None:  # an empty slot's probability goes to the token that is never written
+                lost = np.where(is_empty[owners], outputs[:, slots], -np.inf)
+                outputs[:, UNKNOWN] = np.logaddexp.reduce(np.c_[outputs[:, UNKNOWN], lost], axis=1)
+                outputs[:, slots] = np.where(is_empty[owners], -np.inf, outputs[:, slots])
+            return outputs, state
 
         return step, first
 
@@ -160,17 +223,31 @@ class Writer(Supervised):
         return self._write(inputs, partial(decoding.write_values, width=self._fitted.head.size), lengths)
 
     def _write_tokens(self, inputs: Encoded, how: Search, max_length: int | None, beams: int = 1) -> Any:
-        head = self._fitted.head
-        _, longest, ratio = head.extent
+        return self._restored(self._write_within(inputs, how, max_length, beams, stacklevel=4), inputs)
+
+    def _write_within(
+        self, inputs: Encoded, how: Search, max_length: int | None, beams: int, stacklevel: int = 3
+    ) -> Written:
         if max_length is None:
-            limits = np.maximum(longest, 2 * ratio * inputs.lengths).astype(np.int64) + 10
+            limits = self._usual_limits(inputs)
         else:
             limits = np.full(len(inputs.lengths), checks.integer("max_length", max_length, 0))
         written = self._write(inputs, how, limits, beams)
         if written.cut_short:
             message = f"{written.cut_short} of {len(limits)} outputs reached max_length; raise it, or train longer"
-            warnings.warn(message, stacklevel=3)
-        return head.restore(written.values, written.lengths)
+            warnings.warn(message, stacklevel=stacklevel)
+        return written
+
+    def _usual_limits(self, inputs: Encoded) -> Array:
+        _, longest, ratio = self._fitted.head.extent
+        return np.asarray(np.maximum(longest, 2 * ratio * inputs.lengths).astype(np.int64) + 10)
+
+    def _restored(self, written: Written, inputs: Encoded, each: int = 1) -> Any:
+        """In the form of y. There are `each` outputs for a sample."""
+        outputs = self._fitted.head.restore(written.values, written.lengths)
+        if inputs.fillers is None:
+            return outputs
+        return [copying.filled_in(output, inputs.fillers[i // each]) for i, output in enumerate(outputs)]
 
     def _read_pairs(self, X: Any, y: Any, options: Options, predictor: Predictor | None) -> Examples:
         if options.task == "multilabel":

@@ -110,7 +110,7 @@ class Embedding(Module):
 
     def _factors(self, rows: Array) -> Array:
         counts = np.add.reduce(rows >= 0, axis=1, keepdims=True, dtype=self.weight.data.dtype)
-        return self.balanced / np.sqrt(np.maximum(counts, 1, out=counts), out=counts)  # type: ignore[no-any-return]
+        return self.balanced / np.sqrt(np.maximum(counts, 1, out=counts), out=counts)
 
     def _out_of_range(self, wrong: int) -> NetworkError:
         fix = "give it more rows" if wrong > 0 else "sequences of any lengths need no padding"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyrnn import optim
@@ -15,6 +15,7 @@ from pyrnn.predictor import Predictor
 from pyrnn.training.calibration import Calibration
 
 MOST_EXTRA_STEPS = 1 << 25  # a few very long sequences make few updates, but are not little data
+FINE_TUNING_RATE = 0.5  # of the learning rate
 ONE_PASS = 0.05  # what a target that `partial_fit` saw once adds to a model's experience, where one of `fit` adds 1
 
 
@@ -44,6 +45,10 @@ class Recipe:
     def automatic_epochs(self, updates_per_epoch: int, steps_per_epoch: int = 1) -> int:
         for_little_data = min(self.fewest_updates / updates_per_epoch, MOST_EXTRA_STEPS / steps_per_epoch)
         return math.ceil(min(max(self.epochs, for_little_data), self.most_updates / updates_per_epoch))
+
+    def for_fine_tuning(self) -> Recipe:
+        """Recalled samples are no test of how sure the model should be, so there is no calibration."""
+        return replace(self, epochs=3, fewest_updates=300, calibration=None, rehearses=False, warmup=0.1)
 
     def rate(self, options: Options, done: float, step: float) -> float:
         """The learning rate of the update that covers the share [done, done + step) of the run."""

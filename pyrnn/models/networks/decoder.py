@@ -50,10 +50,13 @@ class Decoder(Embedder):
 
     def taught(self, inputs: Tensors, targets: Targets) -> nn.Tensor:
         """Teacher forcing: the decoder reads each true target before it predicts the next."""
+        return self.attended(*self.queries_and_keys(inputs, targets), None)
+
+    def queries_and_keys(self, inputs: Tensors, targets: Targets) -> tuple[nn.Tensor, nn.Tensor | None]:
         source = self.source(inputs)
         first = self.bridge(source.summary)
         y, _ = self._decode(self._previous(targets), targets.lengths, [first, first])
-        return self.attended(y, source.keys, None)
+        return y, source.keys
 
     def begin(self, inputs: Tensors) -> tuple[Callable[[Array, State, Array], tuple[Array, State]], State]:
         """For generating: a function from each row's last output, state and sample to its next features and state."""
