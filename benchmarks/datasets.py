@@ -22,6 +22,10 @@ Text is UTF-8. TSV files have two columns, no header and no quoting.
 melbourne_min_temperatures (Australian Bureau of Meteorology). Each has a CSV file whose first column is the time, and
 a split.json with that file's name under "file" and each split's rows as [start, stop].
 
+forecasting_data.py in scores/ reads m4_hourly (Makridakis, Spiliotis and Assimakopoulos), m3_monthly and m3_yearly
+(Makridakis and Hibon), tourism_quarterly (Athanasopoulos, Hyndman, Song and Wu), carparts (Hyndman, Koehler, Ord and
+Snyder) and bike_sharing (Fanaee-T).
+
 An image of mnist_captions is a row of one to three MNIST digits, and its caption names them, as in "seven two".
 Only japanese_vowels, ud_english_ewt and wnut17 come with official splits, so other scores compare only roughly with
 papers.

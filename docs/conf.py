@@ -11,6 +11,7 @@ RETURNED_CLASSES = [
     "pyrnn.stream.Stream",
     "pyrnn.models.streaming.ModelStream",
     "pyrnn.transcription.stream.TranscriptStream",
+    "pyrnn.forecasting.backtest.Backtest",
     "pyrnn.training.history.History",
     "pyrnn.training.flow.GradientFlow",
 ]

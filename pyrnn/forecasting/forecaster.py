@@ -22,10 +22,10 @@ from pyrnn.forecasting.data.results import in_given_form
 from pyrnn.forecasting.data.series import Series
 from pyrnn.forecasting.horizon import Horizon, SeriesPredictor, WindowBatches, WindowColumn
 from pyrnn.forecasting.memories import Memory
-from pyrnn.forecasting.method.calibration import calibrate_forecasts
 from pyrnn.forecasting.method.head import Corrections
 from pyrnn.forecasting.method.learning import choose_window, learn_head, seasons_of
 from pyrnn.forecasting.method.network import Ensemble, EnsemblePredictor
+from pyrnn.forecasting.method.recipe import RECIPE
 from pyrnn.forecasting.migration import ChangesOfVersion1, NetworkOfVersion1, PredictorOfVersion1
 from pyrnn.forecasting.plots import chosen, plot_forecasts
 from pyrnn.forecasting.prediction import forecast_ends
@@ -40,7 +40,6 @@ from pyrnn.nn.initializers import Initializer
 from pyrnn.options import Options
 from pyrnn.predictor import Predictor
 from pyrnn.training.flow import GradientFlow
-from pyrnn.training.recipe import Recipe
 
 REFIT_SHARE = 0.8  # of the training data, that a backtest's copy learns from: the customary split
 
@@ -94,7 +93,7 @@ class Forecaster(Model):
     learning_rate: float = 2e-3
 
     _head_types = (Corrections, ChangesOfVersion1)
-    _recipe = Recipe(epochs=6, fewest_updates=300, most_updates=5000, calibration=calibrate_forecasts, warmup=0.02)
+    _recipe = RECIPE
 
     @property
     def window_(self) -> int:
@@ -195,7 +194,7 @@ class Forecaster(Model):
 
         Args:
             series: As for `fit`. Of what follows a cutoff, a forecast sees only the `known` columns.
-            start: The first step to forecast: a date, or a position, which counts from the end if it is negative. By
+            start: The first step to forecast: a time, or a position, which counts from the end if it is negative. By
                 default it is the first after the training data; and given nothing but training data, a copy of the
                 model is fitted to the first 80% and scored on the rest.
             stride: The steps from one cutoff to the next.
@@ -370,10 +369,10 @@ def _first_scored(series: Series, head: Horizon) -> int:
 
 def _step_at(start: Any, series: Series) -> int:
     """A series that begins later is forecast from its second step."""
-    if isinstance(start, Integral):
+    if isinstance(start, Integral) and (int(start) < 0 or not series.has_integer_times()):
         step = checks.integer("start", start, -(2**62), 2**62)
         return max(1, step if step >= 0 else len(series) + step)
-    if series.calendar is None or series.calendar.kind == "integer":
+    if series.calendar is None:
         raise TypeError(f"start must be a position, since {series.name} has no dates; got {start!r}")
     try:
         return max(1, series.calendar.steps_to(start) - series.end + len(series) - 1)

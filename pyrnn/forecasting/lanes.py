@@ -32,6 +32,7 @@ class Cut(NamedTuple):
     values: Array  # (rows, steps)
     covariates: Array  # (rows, steps, columns): the calendar's cycles, and then the series' own
     features: Array  # which target each row is of
+    extents: Array | None = None  # in training, a column: from each row's lane's lowest value to its highest
 
 
 class Lanes:

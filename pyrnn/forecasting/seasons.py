@@ -9,13 +9,14 @@ from pyrnn.native import Array
 LONGEST_SEASON = 700  # steps: a week of quarter hours, and some room to see its peak
 SAMPLED_STEPS = 20_000  # the latest of a series; more would only cost time
 FEWEST_ROUNDS = 3  # it takes so many to show a cycle
+OUTLYING = 0.02  # of the values at either end; a monthly peak in daily data is commoner
 GAIN = 0.97  # a longer season must bring the seasonal-naive error below this share of its neighbours'
 
 
 def find_seasons(lanes: list[Array], natural: list[int]) -> list[int]:
     """In rising order; [1] if there is none. `natural` are those that the calendar suggests."""
     typical = sorted(map(len, lanes))[len(lanes) // 2]
-    lanes = [lane for lane in lanes if len(lane) >= typical]
+    lanes = [_tamed(lane) for lane in lanes if len(lane) >= typical]
     longest = min(LONGEST_SEASON, typical // FEWEST_ROUNDS)
     # Steps hide a season under noise, and their changes show one that a wandering level hides.
     first = _first_peak(lanes, longest)
@@ -42,6 +43,13 @@ def naive_error(values: Array, season: int) -> Array:
     known = changes == changes
     counts = known.sum(axis=0)
     return np.asarray(changes.sum(axis=0, where=known) / np.where(counts, counts, np.nan))
+
+
+def _tamed(lane: Array) -> Array:
+    """With its outliers drawn in, since a few would drown any season."""
+    known = lane[~np.isnan(lane)]
+    low, high = np.quantile(known, [OUTLYING, 1 - OUTLYING], method="nearest") if len(known) else (0, 0)
+    return np.clip(lane, low - (high - low) / 2, high + (high - low) / 2) if high > low else lane
 
 
 def _first_peak(lanes: list[Array], longest: int) -> int:

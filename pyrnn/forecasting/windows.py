@@ -78,19 +78,28 @@ class Windows:
         places = self._places(self._keys[rows])
         cut = self.lanes.cut(places, self.window)
         cut.values[~self._is_real(places, cut.values)] = np.nan
-        return cut
+        return cut._replace(extents=np.diff(self._ranges[places.series, :, places.features]))
 
     def split_latest(self, share: float, every: int = 1) -> tuple[Array, Array]:
-        """The earlier rows, and the latest `share` of `every`-th lane, which no earlier row's future reaches."""
+        """The earlier rows, and the latest `share` of `every`-th lane, which no earlier row's future reaches.
+
+        That share is made a whole horizon where the lane can spare it.
+        """
         places = self._places(self._keys)
-        starts = self._starts[places.series]
-        late = (places.origins - starts) / (self.lanes.lengths[places.series] - starts) >= 1 - share
+        lengths = self.lanes.lengths[places.series]
+        steps = lengths - self._starts[places.series]
+        late = lengths - places.origins <= np.maximum(share * steps, np.minimum(self.horizon, steps / 3))
         late &= self._keys // self._span % every == 0
         upcoming = np.append(self._keys[late], np.iinfo(np.int64).max)
         clear = upcoming[np.searchsorted(upcoming, self._keys)] - self._keys >= self.horizon
         if not clear.any() or not late.any():
             return np.arange(len(self)), np.arange(0)
         return np.flatnonzero(clear), np.flatnonzero(late)
+
+    def independent(self, rows: Array) -> float:
+        """How many of these rows count as evidence: neighbours in a lane share most of their future."""
+        per_lane = np.unique(self._keys[rows] // self._span, return_counts=True)[1]
+        return float(np.maximum(per_lane / self.horizon, 1).sum())
 
     def _places(self, keys: Array) -> Places:
         ranks, origins = np.divmod(keys, self._span)

@@ -17,6 +17,7 @@ from pyrnn.forecasting.data.roles import Roles, key_columns, names_in, require_c
 from pyrnn.forecasting.data.series import Layout, Series
 from pyrnn.forecasting.data.tables import Table, as_times, time_type
 from pyrnn.native import Array
+from pyrnn.optional import require
 from pyrnn.options import Options
 
 FORMS = "one", "list", "dict", "array", "long"
@@ -102,6 +103,8 @@ class Reader:
 
     def _items(self, name: str, given: Any) -> tuple[str, list[tuple[str, Any, Any]]]:
         """The form, and each item with its name for messages and its key."""
+        if isinstance(given, Mapping) and self._names_columns(given):
+            return "one", [(name, None, require("pandas").DataFrame(given))]
         if isinstance(given, Mapping):
             return "dict", [(f"{name}[{key!r}]", key, item) for key, item in given.items()]
         if _holds_steps(name, given, self.width):
@@ -112,6 +115,11 @@ class Reader:
         if is_list or getattr(given, "ndim", 0) == 3:
             return "list" if is_list else "array", [(f"{name}[{i}]", None, item) for i, item in enumerate(given)]
         return "one", [(name, None, given)]
+
+    def _names_columns(self, given: Mapping[Any, Any]) -> bool:
+        """Whether a dict is the columns of one table, and not several series."""
+        named = {*names_in(self.options.target), *names_in(self.options.time_column), "ds"}
+        return any(str(key) in named and not is_frame(item) for key, item in given.items())
 
     def _learn_roles(self, name: str, frames: list[Keyed]) -> Roles:
         options = self.options

@@ -48,7 +48,8 @@ def without_sentinels(values: Array) -> Array:
 def without_codes(rows: Array, window: int, codes: list[float]) -> Array:
     """For a history, where a far value may well be news: a gap for just the usual codes and those from training, if
     they lie far from the rest of the row's first `window` values."""
-    suspects = np.isin(rows.astype(np.float32), np.array(USUAL_CODES + codes, np.float32))
+    with np.errstate(over="ignore"):  # in float32, which the series may have been stored in
+        suspects = np.isin(rows.astype(np.float32), np.array(USUAL_CODES + codes, np.float32))
     if not suspects.any():
         return rows
     others = np.where(suspects, np.nan, rows)[:, :window]

@@ -60,7 +60,7 @@ class Series:
         """From the other's last step to this one's; None if dates cannot say."""
         if self.calendar is None or earlier.calendar is None:
             return None
-        if self.calendar.kind == earlier.calendar.kind == "integer" and self._counts_time() and earlier._counts_time():
+        if self.has_integer_times() and earlier.has_integer_times():
             return int(earlier.calendar.steps_to(self.calendar.last) + self.end - earlier.end)
         steps = steps_between(earlier.calendar, self.calendar)
         return None if steps is None else steps + self.end - earlier.end
@@ -77,6 +77,7 @@ class Series:
         values = self.values[-steps:].astype(float)
         return replace(self, values=values, covariates=covariates, was_negative=self.ever_negative())
 
-    def _counts_time(self) -> bool:
+    def has_integer_times(self) -> bool:
         """Integers in a time column are times, but in an index they may be only the rows' numbers."""
-        return self.layout is not None and (not self.layout.indexed or bool(self.layout.id_names))
+        is_column = self.layout is not None and (not self.layout.indexed or bool(self.layout.id_names))
+        return is_column and self.calendar is not None and self.calendar.kind == "integer"

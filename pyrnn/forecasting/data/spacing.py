@@ -94,7 +94,9 @@ def _likely_offsets(times: Any) -> list[Any]:
         return offsets
     if months := round(usual.days / 30.4):
         kinds = pd.offsets.MonthBegin, pd.offsets.MonthEnd, pd.offsets.BMonthBegin, pd.offsets.BMonthEnd
-        offsets = [*(kind(months) for kind in kinds), pd.DateOffset(months=months), *offsets]
+        latest = int(clock.day.max())  # which February may lack
+        same_day = pd.DateOffset(months=months, **{"day": latest} if latest > 28 else {})
+        offsets = [*(kind(months) for kind in kinds), same_day, *offsets]
     elif 13 <= usual.days <= 17:
         offsets += [pd.offsets.SemiMonthBegin(), pd.offsets.SemiMonthEnd()]
     # Gaps hide the frequency of the whole, so short runs from 20 places vote: 3 dates show a step, and 8 a weekend.

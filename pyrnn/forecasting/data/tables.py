@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 import warnings
 from typing import Any
 
@@ -15,6 +16,7 @@ from pyrnn.native import Array
 from pyrnn.optional import require
 
 SAMPLED_CELLS = 100  # that tell whether a column of objects holds dates
+DATE = re.compile(r"\s*(\d{4}[-/]\d\d?\b|\d\d?([-/. ])(\d\d?|[A-Za-z]{3,9})\2\d\d|[A-Za-z]{3,9} \d\d?, \d{4})")
 
 
 class Table:
@@ -173,10 +175,7 @@ def _parsed(place: str, texts: Any) -> Any:
 
 
 def _is_date(cell: Any) -> bool:
-    """A date, or text that starts as one in ISO 8601."""
-    if isinstance(cell, str):
-        return len(cell) >= 7 and cell[:4].isdigit() and cell[4] == "-" and cell[5:7].isdigit()
-    return isinstance(cell, datetime.date)
+    return bool(DATE.match(cell)) if isinstance(cell, str) else isinstance(cell, datetime.date)
 
 
 def _category_name(cell: Any) -> str:

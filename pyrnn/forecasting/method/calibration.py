@@ -39,13 +39,14 @@ class ForecastCalibration(Calibration):
         head = self.predictor.head
         if not len(rows):
             return
-        independent = max(len(rows) / head.steps, 1)  # neighbouring windows share most of their future
+        independent = data.inputs.leading.batches.windows.independent(rows)
         outputs, targets = self._outputs(data, rows[:: 1 + len(rows) * head.size // MOST_OUTPUTS])
         start = self.predictor.starting_bias().reshape(-1, outputs.shape[2])
         losses = np.array([summed_loss(trust * outputs[:, None, :, :1], targets, [])[0] for trust in TRUSTS])
         # Full trust must gain two independent windows' worth of loss, as luck can give; and at most a tenth of it.
         price = losses[-1] * min(0.1, 2 / independent)
-        trust = self.found["trust"] = float(TRUSTS[np.argmin(losses + price * np.sqrt(TRUSTS))])
+        # The root, because the regression has seen these windows, and the networks have yet to.
+        trust = self.found["trust"] = float(np.sqrt(TRUSTS[np.argmin(losses + price * np.sqrt(TRUSTS))]))
         if head.quantiles:
             self.found["stretch"] = self._stretch(start + trust * (outputs - start), targets, independent)
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from pyrnn.forecasting.lanes import Cut, bridge_gaps
 from pyrnn.forecasting.method.covariates import Covariates
-from pyrnn.forecasting.method.jumps import without_jump
+from pyrnn.forecasting.method.shocks import without_shocks
 from pyrnn.native import Array
 
 INTERMITTENT = 0.2  # of a window's values; with more zeros than this, the median lies far below the mean
 LIFT = 0.02  # of a window's size, is added before a root or a logarithm, so that a zero has one
 LEAST_SPREAD = 0.05  # of the usual spread, is added to a window's own, so that a stuck value still has a unit
 LARGEST_CHANGE = 20  # window spreads for each window's length ahead; a trend makes 3.5, and fast growth over 10
+WIDEST_WEIGHT = 3.0  # times the usual one, so that an outlier does not take over
 LARGEST_RISE = 1e4  # times a window's size, under a logarithm, whose inverse could overflow
 
 
@@ -57,8 +58,15 @@ class Frame:
     sizes: Array  # the mean absolute value, over the usual one
     spreads: Array  # over the size, and over the usual such ratio
     observed: Array  # the share of the window that was no gap
-    jumps: Array
+    shocks: Array  # two columns
     intermittent: Array
+    shares: Array  # in training: the spread over the lane's extent, and over the usual such ratio
+
+    def weights(self, for_mean: Array) -> Array:
+        """For a median each lane counts alike, and within one a miss counts by its size, as in MASE. A lane's extent
+        knows the future, though, which would bias a mean; so there a miss counts by its size alone."""
+        weights = np.where(for_mean, self.spreads * self.sizes, self.shares)
+        return np.clip(weights, 1 / WIDEST_WEIGHT**2, WIDEST_WEIGHT)
 
     def restore(self, outputs: Array) -> Array:
         """From changes, (rows, horizon, outputs), to the series' own units."""
@@ -76,6 +84,7 @@ class Framing:
     zero_sizes: Array  # the size that a window of zeros is taken to have: above 0 for targets that are intermittent
     effect_weights: Array  # (targets, expanded cycles and known columns)
     usual_spread: float = 1.0  # over the size
+    usual_share: float = 1.0  # a window's spread, over its lane's extent
     power: float = 1.0
     relative: bool = False  # effects grow with a window's size, as they always do under a power below 1
 
@@ -99,7 +108,7 @@ class Framing:
         effects = covariates.effect(scaled, self.effect_weights[cut.features])
         effects[sizes[:, 0] == 0] = 0  # what is dead stays so
         rest -= effects
-        pasts, jumps = without_jump(bridge_gaps(rest[:, :window]), self.season)
+        pasts, shocks = without_shocks(bridge_gaps(rest[:, :window]), self.season)
         origins, own_sizes = pasts[:, -1:], sizes / transform.units
         units = pasts.std(axis=1, keepdims=True) + LEAST_SPREAD * self.usual_spread * own_sizes
         units = np.where(intermittent, np.maximum(units, own_sizes), units)
@@ -118,6 +127,13 @@ class Framing:
             sizes=sizes / self.usual_sizes[cut.features, None],
             spreads=units / np.where(own_sizes > 0, own_sizes, np.inf) / self.usual_spread,
             observed=(~np.isnan(cut.values[:, :window])).mean(axis=1, keepdims=True),
-            jumps=jumps / divisors,
+            shocks=shocks / divisors,
             intermittent=intermittent,
+            shares=self._shares(units * transform.units, cut.extents),
         )
+
+    def _shares(self, spreads: Array, extents: Array | None) -> Array:
+        if extents is None:
+            return np.ones_like(spreads)
+        shares = spreads / np.where(np.isfinite(extents) & (extents > 0), extents, np.nan) / self.usual_share
+        return np.nan_to_num(shares, nan=1)

@@ -17,7 +17,6 @@ from pyrnn.forecasting.method.selection import aims_at_mean, covariate_lags
 from pyrnn.native import Array
 
 WEIGHT_COLUMNS = 2  # follow a row's targets: the weights of its absolute and of its squared errors
-WIDEST_WEIGHT = 3.0  # times the usual one
 
 
 @dataclass(kw_only=True)
@@ -39,8 +38,8 @@ class Corrections(Horizon):
         guess = self.ridge.predict(frame, self.covariates)
         ahead = self._ahead(frame, guess).reshape(len(guess), -1)
         inputs = np.concatenate([frame.changes, self._context(frame), ahead], axis=1)
-        # Between equal weights, as in MASE, and weights in proportion to the spread, as in sMAPE.
-        weights, for_mean = np.minimum(np.sqrt(frame.spreads), WIDEST_WEIGHT), aims_at_mean(frame, self.error)
+        for_mean = aims_at_mean(frame, self.error)
+        weights = frame.weights(for_mean)
         targets = np.concatenate([frame.targets - guess, weights * ~for_mean, weights * for_mean], axis=1)
         return Prepared(inputs, targets, lambda outputs: frame.restore(guess[:, :, None] + outputs))
 
@@ -56,7 +55,7 @@ class Corrections(Horizon):
         """What framing took out of the window, and what the covariates were of late."""
         covariates, window = self.covariates, self.window
         ratios = np.maximum(np.c_[frame.sizes, frame.spreads], 1e-9)
-        parts = [np.tanh(np.log(ratios) / 2), 1 - frame.observed, np.tanh(frame.jumps / 4), frame.intermittent]
+        parts = [np.tanh(np.log(ratios) / 2), 1 - frame.observed, np.tanh(frame.shocks / 4), frame.intermittent]
         if covariates.sizes:
             past = [column for column in covariates.varying if column in covariates.past]
             lags = covariate_lags(covariates, window, self.steps)

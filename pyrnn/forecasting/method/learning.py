@@ -59,21 +59,18 @@ def seasons_of(survey: Survey) -> list[int]:
 def choose_window(series: list[Series], seasons: list[int], options: Options) -> int:
     """It suits the longer series. The others take part with partial windows."""
     by_length, window = sorted(series, key=len), options.window
-    if window == "auto":
-        for_seasons = ROUNDS * seasons[-1] if seasons[-1] < LONG_SEASON else seasons[-1] + sum(seasons[:-1])
-        wanted = max(2 * options.horizon, for_seasons, SHORTEST_WINDOW)
-        # Most of a lone series must be left to give training windows; among many, the others give them too.
-        spare = len(by_length[len(series) * 3 // 4]) - options.horizon
-        window = max(
-            1,
-            min(wanted, LONGEST_WINDOW, int(spare * (0.25 if len(series) == 1 else 0.5 if len(series) < 30 else 0.9))),
-        )
-    if len(longest := by_length[-1]) < window + options.horizon:
+    fewest = 1 if window == "auto" else window
+    if len(longest := by_length[-1]) < fewest + options.horizon:
         raise ValueError(
             f"{longest.name} has {len(longest)} steps to train on, but window={window} and horizon={options.horizon} "
-            f"need at least {window + options.horizon}; shorten them or give more data"
+            f"need at least {fewest + options.horizon}; shorten them or give more data"
         )
-    return int(window)
+    if window != "auto":
+        return window
+    for_seasons = ROUNDS * seasons[-1] if seasons[-1] < LONG_SEASON else seasons[-1] + sum(seasons[:-1])
+    # Most of a lone series must be left to give training windows; among many, the others give them too.
+    affordable = len(by_length[len(series) * 3 // 4]) * len(series) // (len(series) + 3)
+    return max(1, min(max(2 * options.horizon, for_seasons, SHORTEST_WINDOW), LONGEST_WINDOW, affordable))
 
 
 def _quantiles_by_step(misses: Array, quantiles: list[float]) -> Array:

@@ -66,6 +66,7 @@ class Problem:
         lags = min(frame.changes.shape[1], MOST_LAGS) - 1
         # Partial windows serve only where there are few whole ones, and a covariate's outlier must not steer the rest.
         base = frame.observed[usable] ** 4 * robust_weights(np.abs(x).max(axis=1, keepdims=True), typical=0.9) ** 2
+        base *= frame.weights(for_mean)[usable]
         weights = base
         for done in range(ROUNDS + 1):
             weighted = x * weights

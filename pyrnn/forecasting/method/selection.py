@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +88,7 @@ class Selection:
         framing, _, problem = self._fit(choice, self.early)
         frame, true = framing.frame(self.late, self.covariates), self.late.values[:, framing.window :]
         x, for_mean = regressors(frame, self.covariates, choice.covariate_lags), aims_at_mean(frame, self.error)
-        sizes, spreads = self._late_scales()
+        sizes, spreads = self._late_scales
         scores = []
         for penalty in PENALTIES:
             forecasts = frame.restore((x @ problem.solve(penalty).weight.T)[:, :, None])[:, :, 0]
@@ -101,6 +101,7 @@ class Selection:
             scores.append(Score(float(error), float(np.nansum(relative * ~for_mean)), penalty))
         return min(scores)
 
+    @cached_property
     def _late_scales(self) -> tuple[Array, Array]:
         """Each late window's size and spread, whatever the choice; infinite for one of zeros."""
         frame = self.plain.frame(self.late, self.covariates)
@@ -145,4 +146,8 @@ def _plain_framing(cut: Cut, windows: Windows, covariates: Covariates, season: i
                 framing.zero_sizes[feature] = np.quantile(sizes[own & is_sporadic], 0.1)
     spreads = np.nanstd(pasts[sizes > 0] / sizes[sizes > 0, None], axis=1)
     framing.usual_spread = float(np.median(spreads[spreads > 1e-14])) if (spreads > 1e-14).any() else 0.01
+    frame = framing.frame(cut, covariates)
+    extents = np.asarray(cut.extents)
+    if (telling := (frame.units > 0) & (extents > 0) & np.isfinite(extents)).any():
+        framing.usual_share = float(np.median((frame.units * frame.transform.units)[telling] / extents[telling]))
     return framing
