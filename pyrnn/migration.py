@@ -12,7 +12,7 @@ _EXPERIENCE = 10_000  # targets; version 1 does not say how many a model learned
 _LEXICON_SINCE_1 = {"exact": True, "ignores_case": False, "for_topics": False, "pretrained": None, "pretrained_size": 0}
 # The options that each class has gained, with the values under which it behaves as it did.
 _VECTORS: Description = {"embeddings": None, "tune_embeddings": False}
-_LABELLER: Description = _VECTORS | {"network": None, "missing": "error"}
+_LABELLER: Description = _VECTORS | {"network": None, "missing": "error", "quantiles": None}
 _WRITER: Description = {"length_penalty": 0.0, "label_smoothing": 0.0, "missing": "error"}
 _OPTIONS_SINCE_1: dict[str, Description] = {
     "ManyToOne": _LABELLER,

@@ -15,6 +15,9 @@ from pyrnn.native import FLOAT_TYPES
 from pyrnn.nn import Module
 from pyrnn.nn.recurrent.cells import ACTIVATIONS, CELLS
 
+ERRORS = "mse", "mae", "huber"
+BOTH = "lstm+reservoir"  # the cell of a fitted network, if cell="auto" chose so
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -198,7 +201,7 @@ def _embeddings(name: str, value: Any) -> Any:
 
 
 def _loss(name: str, value: Any) -> Any:
-    return value if callable(value) else checks.choice(f"{name}, if not a function,", value, ("mse", "mae"))
+    return value if callable(value) else checks.choice(f"{name}, if not a function,", value, ERRORS)
 
 
 def _inputs(name: str, value: Any) -> Any:
@@ -221,7 +224,7 @@ def _columns(name: str, value: Any) -> str | int | list[str | int]:
 
 _TOKENIZER = _one_of("auto", "words", "chars")
 CHECKS: dict[str, Check] = {
-    "cell": _one_of(*CELLS),
+    "cell": _one_of(*CELLS, "auto", "reservoir", BOTH),
     "activation": _one_of(*ACTIVATIONS),
     "hidden_size": partial(checks.integer, high=2**16),
     "num_layers": partial(checks.integer, high=1024),
@@ -280,6 +283,10 @@ RUN_OPTIONS = {
 
 def checked_options(given: Mapping[str, Any]) -> Options:
     o = Options(names=tuple(given), **{name: CHECKS[name](name, value) for name, value in given.items()})
+    if "pooling" not in given:  # only ManyToOne has a reservoir
+        checks.choice("cell", o.cell, CELLS)
+    if "horizon" in given and o.loss == "huber":
+        raise ValueError("a Forecaster's loss is 'mae', 'mse' or a function, got 'huber'")
     if o.activation != "tanh" and o.cell != "rnn":
         raise ValueError(f"activation={o.activation!r} applies only to cell='rnn', but cell is {o.cell!r}")
     if o.bidirectional is True and o.truncation:
@@ -292,6 +299,10 @@ def checked_options(given: Mapping[str, Any]) -> Options:
         raise ValueError("crf=True trains on the CRF's own likelihood, so loss cannot be a function; drop one of them")
     if o.network and o.embeddings is not None:
         raise ValueError("embeddings goes with the default network; in your own, load them into an nn.Embedding")
-    if o.loss == "mae" and o.task in ("classification", "multilabel"):
+    if o.loss in ERRORS[1:] and o.task in ("classification", "multilabel"):
         raise ValueError(f"loss={o.loss!r} applies only to task='regression', but task is {o.task!r}")
+    if o.quantiles and o.task is not None and (o.task != "regression" or callable(o.loss)):
+        raise ValueError(f"quantiles go with task='regression' and a built-in loss, got {o.task!r} and {o.loss!r}")
+    if o.cell == "reservoir" and (o.network or callable(o.loss)):
+        raise ValueError("cell='reservoir' is fitted by least squares, so it takes no network and no loss function")
     return o

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyrnn import checks
-from pyrnn.data import _loops
+from pyrnn.data import _loops, images
 from pyrnn.data.batches import Batch, Column, Ids, Rows
 from pyrnn.data.outliers import flattened_features
 from pyrnn.data.shards import Shards
@@ -41,6 +41,7 @@ class Scaler:
     saw_sequences: bool = False  # some training sample had more than one step
     indicates: bool = False  # a missing value is shown as the mean, and a flag for each feature says so
     categories: list[list[Any]] = field(default_factory=list)  # each a feature's number, and the texts that get a flag
+    is_image: bool = False  # each channel has one scale, and a row's numbers are put in (height, width, channels) order
 
     def __post_init__(self) -> None:
         numbers = np.array([self.mean, self.scale], float)
@@ -56,13 +57,29 @@ class Scaler:
         for feature, known in self.categories:
             checks.integer("a category's feature", feature, 0, len(self.columns or ()) - 1)
             Vocabulary(known)
+        if checks.flag("is_image", self.is_image) and (not images.image_shape(self.shape) or self.size != self.width):
+            raise ValueError(f"rows of shape {self.shape} are not plain images")
 
     @classmethod
-    def learn(cls, values: Values, shards: Shards, targets: bool = False, indicates: bool = False) -> Scaler:
+    def learn(
+        cls,
+        values: Values,
+        shards: Shards,
+        targets: bool = False,
+        indicates: bool = False,
+        *,
+        finds_images: bool = False,
+        robust: bool = False,
+    ) -> Scaler:
+        """`robust` scales targets by their usual values, however many outliers there are."""
         shards.same(f"the features of {values.name}", (values.shape, values.columns, list(values.categories)))
         summary = shards.total("the scales", values.summary(gaps=targets or indicates))
         if not summary.count.any():
             raise ValueError(f"{values.name} has no values to learn from")
+        saw_sequences = any(shards.gather("the lengths", bool((values.lengths > 1).any())))
+        if finds_images and not indicates and images.holds_images(values, summary, shards):
+            mean, scale = images.channel_scales(values.shape, summary)
+            return cls(mean.tolist(), scale.tolist(), list(values.shape), None, [], saw_sequences, is_image=True)
         mean, scale = summary.mean.copy(), np.sqrt(summary.squares / np.maximum(summary.count, 1))
         scale[list(values.categories)] = 0
         constant = ~(scale > 1e-14 * np.abs(mean)) | (summary.low == summary.high)
@@ -73,11 +90,10 @@ class Scaler:
         scale = np.where(pixels > 0, pixels, np.where(constant, np.maximum(np.abs(mean), largest), scale))
         if targets:
             for usual in flattened:
-                if usual.distinct_outliers <= FEW_SENTINELS:
+                if robust or usual.distinct_outliers <= FEW_SENTINELS:
                     mean[usual.feature], scale[usual.feature] = usual.mean, usual.deviation
         closeups = [] if targets else [[usual.feature, usual.mean, usual.deviation] for usual in flattened]
         categories = [[feature, _usual_categories(values, feature, shards)] for feature in values.categories]
-        saw_sequences = any(shards.gather("the lengths", bool((values.lengths > 1).any())))
         return cls(
             mean.tolist(),
             scale.tolist(),
@@ -94,6 +110,21 @@ class Scaler:
         """How many numbers a step becomes."""
         flags = self.indicates * self.width + sum(len(known) for _, known in self.categories)
         return self.width + len(self.closeups) + flags
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """Of the numbers that a step becomes. Only an image or another table keeps its axes."""
+        if self.is_image:
+            return self.pixel_order.shape
+        return tuple(self.shape) if len(self.shape) > 1 and self.size == self.width else (self.size,)
+
+    @cached_property
+    def pixel_order(self) -> Array:
+        return images.pixel_order(self.shape)
+
+    @property
+    def moves_channels(self) -> bool:
+        return self.is_image and images.has_channels_first(self.shape)
 
     @property
     def category_columns(self) -> list[str]:
@@ -161,6 +192,8 @@ class Scaled:
         scaled = np.empty(raw.shape, self.dtype)
         if not self.scaler.standardize(raw, scaled):
             self.values.check(batch, scaled, self.gaps)
+        if self.scaler.moves_channels:
+            scaled = scaled.take(self.scaler.pixel_order.ravel(), axis=1)
         more = [self.scaler.close_up(raw)] if self.scaler.closeups else []
         if self.scaler.indicates:
             more.append(np.isnan(scaled))

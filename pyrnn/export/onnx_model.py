@@ -66,6 +66,8 @@ def _add_input(graph: Graph, predictor: Predictor, name: str) -> tuple[Value, di
 def _add_scaling(graph: Graph, scaler: Scaler, x: str) -> tuple[str, dict[str, Any]]:
     """As `Scaled.take` does it."""
     parts = [graph.op("Mul", graph.op("Sub", x, np.array(scaler.mean)), scaler.factors)]
+    if scaler.moves_channels:
+        parts = [graph.op("Gather", parts[0], scaler.pixel_order.ravel().astype(np.int64), axis=-1)]
     if scaler.closeups:
         features, mean, scale = np.array(scaler.closeups).T
         close = graph.op("Div", graph.op("Sub", graph.op("Gather", x, features.astype(np.int64), axis=-1), mean), scale)
@@ -102,18 +104,30 @@ def _describe(lexicon: Lexicon) -> dict[str, Any]:
 
 
 def _add_head(translation: Translation, head: Any, outputs: Value, crf: CrfNodes | None) -> dict[str, Any]:
-    graph = translation.graph
+    graph, size = translation.graph, head.size
     dtype: type[np.floating[Any]]
+    metadata: dict[str, Any]
     if isinstance(head, Numbers):
         name, dtype = "predictions", np.float64
-        scaled = graph.op("Mul", graph.cast(outputs.name, dtype), np.array(head.scaler.scale))
-        result = graph.op("Add", scaled, np.array(head.scaler.mean))
+        scaled = graph.op("Mul", graph.cast(outputs.name, dtype), head.repeated(np.array(head.scaler.scale)))
+        result = graph.op("Add", scaled, head.repeated(np.array(head.scaler.mean)))
         metadata = {"task": "regression", "target_shape": head.scaler.shape, "target_columns": head.columns}
+        if head.quantiles:
+            result, size = _ordered_quantiles(graph, head, result), head.size - head.scaler.width
+            metadata["quantiles"] = head.quantiles
     else:
         name, dtype, exclusive = "probabilities", np.float32, isinstance(head, Classes)
         result = crf.marginals() if crf else graph.op("Softmax" if exclusive else "Sigmoid", outputs.name)
         metadata = {"task": "classification" if exclusive else "multilabel", "classes": head.labels}
     if outputs.lengths:
         result = translation.padded_with(Value(result, outputs.lengths), dtype(0))
-    graph.output(name, result, dtype, ["batch", "time", head.size] if outputs.lengths else ["batch", head.size])
+    graph.output(name, result, dtype, ["batch", "time", size] if outputs.lengths else ["batch", size])
     return metadata
+
+
+def _ordered_quantiles(graph: Graph, head: Numbers, outputs: str) -> str:
+    """As `Numbers.restore` gives them, in a flat row: each target's quantiles lie side by side."""
+    places = np.arange(head.scaler.width, head.size, dtype=np.int64).reshape(-1, head.scaler.width).T
+    ordered = graph.node("TopK", [graph.op("Gather", outputs, places, axis=-1), [len(head.quantiles)]], 2, largest=0)[0]
+    flat = graph.op("Concat", graph.op("Shape", outputs, end=-1), [places.size], axis=0)
+    return graph.op("Reshape", graph.op("Gather", ordered, head.ranks, axis=-1), flat)

@@ -75,7 +75,9 @@ class Inputs:
         return cls({UNNAMED: kind}, {UNNAMED: codec}, [[UNNAMED]] * (kind in SEQUENCES))
 
     @classmethod
-    def learn(cls, fields: Fields, options: Options, shards: Shards, labels_steps: bool = False) -> Inputs:
+    def learn(
+        cls, fields: Fields, options: Options, shards: Shards, labels_steps: bool = False, images: bool = False
+    ) -> Inputs:
         kinds = dict(
             shards.same("the inputs' kinds (set `inputs`)", [(name, fields.kinds[name]) for name in fields.raw])
         )
@@ -85,7 +87,7 @@ class Inputs:
             if not raw.lengths.any():
                 raise ValueError(f"every sequence of {raw.name} is empty")
             if isinstance(raw, Values):
-                codecs[name] = Scaler.learn(raw, shards, indicates=options.missing == "indicate")
+                codecs[name] = Scaler.learn(raw, shards, indicates=options.missing == "indicate", finds_images=images)
             elif kinds[name] == "category":
                 codecs[name] = replace(Lexicon.learn(raw, "auto", None, None, shards), ignores_case=True)
             else:
@@ -106,6 +108,10 @@ class Inputs:
     def lexicons(self) -> list[Lexicon]:
         """Those of the inputs of tokens, each once."""
         return list({id(self.codecs[n]): self.codecs[n] for n, kind in self.kinds.items() if kind == "tokens"}.values())
+
+    @property
+    def image_names(self) -> list[str]:
+        return [name for name, codec in self.codecs.items() if isinstance(codec, Scaler) and codec.is_image]
 
     def sizes(self) -> dict[str, int]:
         """Each input's number of ids, or of features."""

@@ -12,7 +12,8 @@ OPTIONS = {
     "task": '"classification" (labels or tokens), "multilabel" (not for models that write) or "regression".',
     "horizon": "How many steps ahead to forecast.",
     "window": 'How many past steps a forecast reads, or "auto" to choose from the horizon, the season and the data.',
-    "quantiles": "Numbers between 0 and 1, to forecast those quantiles; or None.",
+    "quantiles": "Numbers between 0 and 1, to predict those quantiles of a number; or None. `predict` then has one "
+    "more axis, with a value for each.",
     "target": "The column or columns to forecast. The others are then inputs, of which only the past is known.",
     "known": "The columns whose future is known too, such as planned promotions.",
     "id_column": 'For a long frame, the column that names each row\'s series. "unique_id" needs no naming.',
@@ -21,7 +22,8 @@ OPTIONS = {
     "network": "Your own layers in place of the default ones: a subclass of `nn.Module`, which is called with each "
     "input's size. Its `forward` is called with each input's tensor, and returns features for the head. The options "
     "that shape the default layers, dropout among them, then do nothing.",
-    "loss": 'For numbers, "mse" or "mae", taken on the scaled targets. For any task, a function `(outputs, targets)` '
+    "loss": 'For numbers, "mse", "mae" or "huber" (squared up to one deviation, and linear beyond), taken on the '
+    "scaled targets. For any task, a function `(outputs, targets)` "
     "that returns a tensor of one number: the mean over the targets. It gets the logits or the scaled outputs as a "
     "tensor, and class numbers or scaled targets as an array, or as a list of arrays for sequences.",
     "inputs": 'What X holds: "tokens", "values" (sequences of numbers), "vector" (numbers, once for each sample), '
@@ -38,7 +40,9 @@ OPTIONS = {
     "embedding_size": "The size of a token's vector.",
     "stride": 'How many frames make one step of the network. "auto" takes up to 8, as the transcripts leave room.',
     "augment": "Whether training stretches the frames at random; and if they form a picture, shifts and masks them.",
-    "cell": '"lstm", "gru" or "rnn" (Elman).',
+    "cell": '"lstm", "gru" or "rnn" (Elman). `ManyToOne` also has "reservoir", a bank of fixed filters with a ridge '
+    'head, for series of numbers; and "auto", an LSTM with or without a reservoir, or a reservoir alone, as the '
+    "training data shows best. Setting an option that shapes the LSTM or its training makes it the LSTM alone.",
     "activation": 'For `cell="rnn"`: "tanh", "relu", "sigmoid" or "identity".',
     "hidden_size": "The units of each layer and direction.",
     "num_layers": "How many recurrent layers are stacked.",

@@ -10,7 +10,6 @@ import numpy as np
 
 from pyrnn import nn, storage
 from pyrnn.data.reading import read_labels
-from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
 from pyrnn.data.tokens import Tokens
 from pyrnn.heads import SKIP, Classes, CrfTags, Flags, Head, Numbers, Tags
@@ -35,6 +34,7 @@ class Labeller(Tunable):
     embeddings: Any = None
     tune_embeddings: bool = False
     class_weight: Any = None
+    quantiles: Any = None
     learning_rate: float = 5e-3
 
     _head_types: ClassVar[tuple[type[Head], ...]] = (Classes, Flags, Numbers)
@@ -85,7 +85,7 @@ class Labeller(Tunable):
         if isinstance(head, Flags):
             return scores.subset_accuracy(head, decisions, examples)
         head.column(targets, self._fitted.dtype)  # which checks them
-        return scores.r_squared(head.restore(decisions), examples)
+        return scores.r_squared(head.points(decisions), examples)
 
     def stream(self, batch_size: int | None = None) -> ModelStream:
         """Predict as the input arrives, with the weights as they are now. The network must not look ahead.
@@ -140,7 +140,7 @@ class Labeller(Tunable):
         if labels is not None and not isinstance(targets, Tokens):
             raise ValueError("classes goes with a y of labels, but y holds numbers")
         if options.task == "regression":
-            return Numbers(Scaler.learn(targets, shards, targets=True), options.error)
+            return Numbers.learn(targets, options.error, options.quantiles, shards)
         if options.task == "multilabel":
             return Flags.learn(targets, labels, shards)
         return Classes.learn(targets, options.class_weight, labels, shards)

@@ -3,26 +3,41 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pyrnn.data import ambiguity
+from pyrnn.data.batches import Dataset
 from pyrnn.data.containers import is_frame, plain
 from pyrnn.data.reading import read_labels, read_tokens, read_vectors
+from pyrnn.data.shards import Shards
 from pyrnn.heads import Classes, Flags, Head, Numbers
 from pyrnn.inputs import Inputs
 from pyrnn.inputs.fields import Examples
 from pyrnn.models.documentation import documented
 from pyrnn.models.labeller import Labeller
 from pyrnn.models.networks.readers import Summarizer
+from pyrnn.models.networks.reservoir import LoneReservoir, SummarizerAndReservoir
 from pyrnn.models.networks.users import UsersNetwork
-from pyrnn.options import Options
+from pyrnn.nn.initializers import Blank, Initializer
+from pyrnn.options import BOTH, Options
 from pyrnn.predictor import Network, Predictor
+from pyrnn.training.flow import GradientFlow, flow_of_filters
 from pyrnn.training.label_calibration import calibrate_labels
+from pyrnn.training.loop import Training
+from pyrnn.training.readout_update import ReadoutFineTuning, ReadoutUpdate
 from pyrnn.training.recipe import Recipe
+from pyrnn.training.with_reservoir import AutoTraining, ReservoirTraining, suits_a_reservoir
+
+# Whoever sets one of these has a trained network in mind, and gets just that.
+ABOUT_THE_NETWORK = (
+    "cell", "network", "hidden_size", "num_layers", "bidirectional", "pooling", "dropout", "recurrent_dropout",
+    "optimizer", "learning_rate", "schedule", "weight_decay", "clip_norm", "batch_size", "epochs",
+)  # fmt: skip
 
 
 @documented
@@ -41,6 +56,7 @@ class ManyToOne(Labeller):
         ['good']
     """
 
+    cell: str = "auto"
     hidden_size: int = 64
     embedding_size: int = 128
     bidirectional: bool = True
@@ -68,7 +84,54 @@ class ManyToOne(Labeller):
         return "regressor" if self.task == "regression" else "classifier"
 
     def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
-        return UsersNetwork(options, inputs, per_step=False) if options.network else Summarizer(options, inputs)
+        if options.network:
+            return UsersNetwork(options, inputs, per_step=False)
+        if options.cell == "reservoir":
+            return LoneReservoir(options, inputs)
+        if options.cell == BOTH:
+            return SummarizerAndReservoir(options.replaced(cell="lstm"), inputs)
+        return Summarizer(options, inputs)
+
+    def _assemble(self, options: Options, inputs: Inputs, head: Head, initializer: Initializer) -> Predictor:
+        if options.cell == "reservoir" and not isinstance(initializer, Blank):
+            initializer = Blank()  # its weights are drawn to suit the data
+        named = options.replaced(cell="lstm") if options.cell == "auto" else options
+        return super()._assemble(named, inputs, head, initializer)
+
+    def _training_options(self) -> Options:
+        if self.cell == BOTH:
+            raise ValueError(f"cell={BOTH!r} is not for the caller to choose; cell='auto' does so where it helps")
+        return super()._training_options()
+
+    def _training_type(
+        self, predictor: Predictor, options: Options, data: Dataset, shards: Shards
+    ) -> Callable[..., Training]:
+        if predictor.options.cell == "reservoir":
+            return ReservoirTraining
+        defaults = self._defaults()
+        is_left_to_us = all(getattr(options, name) == defaults[name] for name in ABOUT_THE_NETWORK)
+        if not (is_left_to_us and suits_a_reservoir(predictor, data, shards)):
+            return Training
+
+        def assemble(cell: str) -> Predictor:
+            return self._assemble(predictor.options.replaced(cell=cell), predictor.inputs, predictor.head, Blank())
+
+        return partial(AutoTraining, assemble=assemble)
+
+    def _continuing_type(self, predictor: Predictor, is_fine_tuning: bool = False) -> type[Training]:
+        if predictor.options.cell != "reservoir":
+            return Training
+        return ReadoutFineTuning if is_fine_tuning else ReadoutUpdate
+
+    def _with_recalled(self, examples: Examples, rng: np.random.Generator) -> Examples:
+        has_own_memory = self._fitted.options.cell == "reservoir"
+        return examples if has_own_memory else super()._with_recalled(examples, rng)
+
+    def _gradient_flow(self, data: tuple[Any, ...]) -> GradientFlow:
+        predictor = self._fitted
+        if not isinstance(predictor.network, LoneReservoir):
+            return super()._gradient_flow(data)
+        return flow_of_filters(predictor.network.bank.poles, self._dataset(data, predictor).inputs.lengths)
 
     def _recipe_for(self, predictor: Predictor) -> Recipe:
         if not getattr(predictor.inputs.leading, "for_topics", False) or isinstance(predictor.head, Numbers):

@@ -245,9 +245,19 @@ class Model(Estimator):
         with _blamed_on("the validation data"):
             validation_set = None if held_out is None else self._encode(held_out, predictor, "validation", shards)
         optimizer, run_seed = self._recipe.optimizer(predictor, options), int(rng.integers(2**63))
-        return Training(
-            predictor, options, self._recipe_for(predictor), optimizer, training_set, validation_set, run_seed, shards
-        )
+        run = self._training_type(predictor, options, training_set, shards)
+        recipe = self._recipe_for(predictor)
+        return run(predictor, options, recipe, optimizer, training_set, validation_set, run_seed, shards)
+
+    def _training_type(
+        self, predictor: Predictor, options: Options, data: Dataset, shards: Shards
+    ) -> Callable[..., Training]:
+        """The kind of run that gives a new predictor its weights."""
+        return Training
+
+    def _continuing_type(self, predictor: Predictor, is_fine_tuning: bool = False) -> type[Training]:
+        """The kind of run that goes on from fitted weights."""
+        return Training
 
     def _train_new(self, training: Training, listeners: list[Any], experience: float) -> None:
         """Callbacks need the new predictor in place. If it does not get trained, the model goes back to what it was."""
@@ -255,6 +265,7 @@ class Model(Estimator):
         self._adopt(training.predictor, training.history, experience)
         try:
             training.train(type(self).__name__, listeners)
+            self._predictor = training.predictor  # which the run may have replaced
         except BaseException as error:
             has_last_weights = isinstance(error, (KeyboardInterrupt, FloatingPointError)) and training.optimizer.steps
             if not has_last_weights and (isinstance(error, (MemoryError, OutOfTimeError)) or not training.at.epoch):
@@ -274,7 +285,8 @@ class Model(Estimator):
         optimizer = kept[1] if kept and kept[0] == settings else self._recipe.optimizer(predictor, options)
         rate = options.learning_rate * share_of_rate(training_set, experience, options.batch_size)
         one_pass, seed = options.replaced(epochs=1, learning_rate=rate), int(rng.integers(2**63)) + history.epochs
-        training = Training(predictor, one_pass, self._recipe, optimizer, training_set, None, seed, ALONE)
+        run = self._continuing_type(known) if known else self._training_type(predictor, one_pass, training_set, ALONE)
+        training = run(predictor, one_pass, self._recipe, optimizer, training_set, None, seed, ALONE)
         self._remember(examples, predictor, ALONE)
         training.start(history, started)
         if known:
@@ -295,9 +307,8 @@ class Model(Estimator):
         self._remember(examples, predictor, ALONE)
         options = options.replaced(learning_rate=FINE_TUNING_RATE * options.learning_rate)
         recipe, seed = self._recipe_for(predictor).for_fine_tuning(), int(rng.integers(2**63))
-        training = Training(
-            predictor, options, recipe, recipe.optimizer(predictor, options), training_set, None, seed, ALONE
-        )
+        run = self._continuing_type(predictor, is_fine_tuning=True)
+        training = run(predictor, options, recipe, recipe.optimizer(predictor, options), training_set, None, seed, ALONE)
         training.start(copy.deepcopy(self.history_), started)
         before = dict(vars(self))
         try:
@@ -310,6 +321,8 @@ class Model(Estimator):
     def _options_to_continue(self, known: Predictor | None, method: str) -> Options:
         options = self._training_options()
         earlier, now = known.options.describe() if known else {}, options.describe()
+        if options.cell == "auto":  # which the first fit has settled
+            earlier.pop("cell", None)
         if changed := [name for name in earlier if name not in RUN_OPTIONS and earlier[name] != now[name]]:
             raise ValueError(f"{changed} changed since the first fit, and {method} cannot change that; call fit")
         return options

@@ -22,6 +22,9 @@ def summarize(title: str, predictor: Predictor) -> Summary:
     for name, size in predictor.inputs.sizes().items():
         kind = predictor.inputs.kinds[name]
         lines.append(f"{label_of(name)}: {kind}, {size:,} {'ids' if kind in ('tokens', 'category') else 'features'}")
+    if "reservoir" in predictor.options.cell:
+        beside = "alone" if predictor.options.cell == "reservoir" else "beside a trained LSTM"
+        lines.append(f"The model is a reservoir of fixed filters with a ridge head, {beside}.")
     return Summary("\n".join([*lines, tabulate(predictor, _outputs(predictor))]))
 
 

@@ -200,14 +200,14 @@ class Supervised(Model):
         return examples.subset(kept), examples.subset(aside)
 
     def _learn(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> tuple[Inputs, Head]:
-        inputs = Inputs.learn(examples.inputs, options, shards, self._labels_steps)
+        inputs = Inputs.learn(examples.inputs, options, shards, self._labels_steps, images=True)
         return inputs, self._learn_head(examples, options, classes, shards)
 
     def _start_head(self, examples: Examples, predictor: Predictor, shards: Shards) -> None:
         if isinstance(predictor.head, Numbers) and isinstance(examples.targets, Values):
             summary = shards.total("constant targets", examples.targets.summary(gaps=True))
-            varies = (summary.low != summary.high)[:, None]  # a constant target is then met exactly
-            predictor.dense.assign({"weight": np.where(varies, predictor.dense.weight.data, 0)})
+            varies = predictor.head.repeated(summary.low != summary.high)  # a constant target is then met exactly
+            predictor.dense.assign({"weight": np.where(varies[:, None], predictor.dense.weight.data, 0)})
 
     def _encode(self, examples: Examples, predictor: Predictor, purpose: Purpose, shards: Shards = ALONE) -> Dataset:
         word_dropout = predictor.network.word_dropout if purpose == "training" else None

@@ -129,6 +129,15 @@ def measure_flow(predictor: Predictor, data: Dataset) -> GradientFlow:
     return GradientFlow(both, by_distance(norms[0]), cell_norms, names, int(np.median(lengths)), layer.cell)
 
 
+def flow_of_filters(poles: Array, lengths: Array) -> GradientFlow:
+    """A linear filter's is known: each step back multiplies an oscillator's delta by its pole, whatever the data."""
+    if not lengths.any():
+        raise ValueError("gradient_flow needs a sequence that is not empty and has a target")
+    distances, halves = np.arange(lengths.max()), np.hsplit(np.abs(poles).astype(float), 2)
+    norms = np.sqrt([sum(radius ** (2 * distances) for radius in half.flat) / half.size for half in halves])
+    return GradientFlow(norms, norms, None, ["filters", "filters, reverse"], int(np.median(lengths)), "reservoir")
+
+
 def _up_to_last_targets(predictor: Predictor, data: Dataset, rows: Array) -> Iterator[Batch]:
     """Batches in which a tagged sequence ends at its last step that has a target."""
     stops = np.full(len(rows), WHOLE)

@@ -9,10 +9,11 @@ import numpy as np
 
 from pyrnn.data.batches import Batch, Dataset, places_within, spans
 from pyrnn.data.shards import Shards
-from pyrnn.heads import Classes, Flags
+from pyrnn.heads import Classes, Flags, Numbers
 from pyrnn.native import Array
 from pyrnn.predictor import Predictor
 from pyrnn.training.calibration import PRICE, Calibration, row_weights
+from pyrnn.training.quantile_calibration import QuantileCalibration
 
 ENOUGH_OF_A_CLASS = 5  # samples; if a rare class is learned, each shows it by several nats
 SHARPNESS = np.geomspace(1, 2, 9)  # the factors that are tried; smoothing by 0.1 calls for about 1.4
@@ -136,6 +137,8 @@ class LabelCalibration(Calibration):
 
 
 def calibrate_labels(predictor: Predictor, data: Dataset, shards: Shards) -> Calibration | None:
+    if isinstance(predictor.head, Numbers) and predictor.head.quantiles:
+        return QuantileCalibration(predictor, shards)
     return LabelCalibration(predictor, data, shards) if isinstance(predictor.head, (Classes, Flags)) else None
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_close, assert_same
-from toys import JOBS, Reviews, mixed, recordings, sentences, words
+from toys import JOBS, Reviews, mixed, recordings, sentences, waves, words
 
 import pyrnn
 
@@ -65,6 +65,16 @@ def check_a_crf_equals_one_process(comm):
     calibrated = pyrnn.ManyToMany(hidden_size=8).fit(shard(comm, X), shard(comm, y), comm=comm)
     assert_same(calibrated.state_dict(), comm.bcast(calibrated.state_dict()))
     assert calibrated.score(X, y) > 0.9
+
+
+def check_a_reservoir_is_one_model(comm):
+    X, y = waves(240)
+    for options, targets in [({}, y), ({"cell": "reservoir"}, y), ({"task": "regression"}, y + 0.5)]:
+        model = pyrnn.ManyToOne(random_state=0, **options).fit(
+            shard(comm, X[:120]), shard(comm, targets[:120]), comm=comm
+        )
+        assert_same(model.state_dict(), comm.bcast(model.state_dict()))
+        assert "reservoir of fixed filters" in model.summary() and model.score(X[120:], targets[120:]) > 0.85
 
 
 def check_all_end_with_one_model(comm):

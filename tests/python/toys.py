@@ -133,3 +133,12 @@ def sentences(count, scheme="BIO", kinds=("PER", "LOC"), seed=0):
             words += [f"{kind}{'<' * (i == 0)}{'>' * (i == length - 1)}." for i in range(length)]
         samples.append((words, tags, spans))
     return map(list, zip(*samples, strict=True))
+
+
+def waves(count, seed=0, noise=0.5):
+    """Noisy series of unequal lengths and two channels, whose class is the first one's frequency."""
+    rng = np.random.default_rng(seed)
+    y, X = np.arange(count) % 3, [noise * rng.normal(size=(steps, 2)) for steps in rng.integers(24, 40, count)]
+    for series, label in zip(X, y, strict=True):
+        series[:, 0] += np.sin(np.arange(len(series)) * (0.3 + 0.25 * label) + rng.uniform(0, 7))
+    return X, y

@@ -10,6 +10,7 @@ from pyrnn import nn
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.inputs import SEQUENCES, Inputs
 from pyrnn.inputs.codecs import vectors_of
+from pyrnn.models.networks.pixels import ImageReader
 from pyrnn.nn.recurrent import CELLS, Layer
 from pyrnn.options import Options
 from pyrnn.predictor import Network, Tensors
@@ -87,6 +88,9 @@ class Embedder(Network):
         self.widths = {name: widths.get(self.kinds[name], size) for name, size in inputs.sizes().items()}
         for name, codec in inputs.codecs.items():
             self.widths[name] += getattr(codec, "pretrained_size", 0)
+        self.image_names = inputs.image_names
+        self.images = [ImageReader(inputs.codecs[name].row_shape, self.precision) for name in self.image_names]
+        self.widths |= {name: reader.outputs for name, reader in zip(self.image_names, self.images, strict=True)}
         self.context_names = [name for name, kind in self.kinds.items() if kind not in SEQUENCES]
 
     def width_of(self, names: list[str]) -> int:
@@ -102,6 +106,8 @@ class Embedder(Network):
             has_vectors = self.pretrained is not None and vectors_of(name) in inputs
             vectors = nn.concat([table(x), self.pretrained(inputs[vectors_of(name)])]) if has_vectors else table(x)  # type: ignore[misc]
             return nn.dropout(vectors, self.embedding_dropout)
+        if name in self.image_names:
+            return self.images[self.image_names.index(name)](x)
         return self.categories[name](x) if name in self.categories else x
 
 

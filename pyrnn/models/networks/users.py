@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from pyrnn import nn
+from pyrnn.data.scaling import Scaler
 from pyrnn.inputs import UNNAMED, Inputs
 from pyrnn.native import FLOAT_TYPES
 from pyrnn.nn.carry import Carry
 from pyrnn.nn.errors import LookAheadError, NetworkError
+from pyrnn.nn.shaping import reshape
 from pyrnn.nn.tape import untaped
 from pyrnn.nn.tensors import Ids, fullest, numbers
 from pyrnn.options import Options
@@ -31,6 +33,8 @@ class UsersNetwork(Network):
         self.network = copy.deepcopy(built)  # it may hold parts that outlive this fit, such as a pretrained encoder
         self.network.convert(options.precision)
         self.per_step, self.precision = per_step, options.precision
+        shapes = {name: codec.row_shape for name, codec in inputs.codecs.items() if isinstance(codec, Scaler)}
+        self.table_shapes = {name: shape for name, shape in shapes.items() if len(shape) > 1 and self.keeps_steps}
         example = inputs.example(FLOAT_TYPES[options.precision])
         _call(self.network.forward, example, f"{type(built).__name__}.forward", run=False)
         with untaped():
@@ -42,6 +46,7 @@ class UsersNetwork(Network):
                 self.looks_ahead = True
 
     def forward(self, inputs: Tensors) -> nn.Tensor:
+        inputs = inputs | {name: reshape(inputs[name], shape) for name, shape in self.table_shapes.items()}
         features = self.network(inputs[UNNAMED]) if UNNAMED in inputs else self.network(**inputs)
         try:
             return self._checked(features, leading=next(iter(inputs.values())))
