@@ -308,7 +308,9 @@ class Model(Estimator):
         options = options.replaced(learning_rate=FINE_TUNING_RATE * options.learning_rate)
         recipe, seed = self._recipe_for(predictor).for_fine_tuning(), int(rng.integers(2**63))
         run = self._continuing_type(predictor, is_fine_tuning=True)
-        training = run(predictor, options, recipe, recipe.optimizer(predictor, options), training_set, None, seed, ALONE)
+        training = run(
+            predictor, options, recipe, recipe.optimizer(predictor, options), training_set, None, seed, ALONE
+        )
         training.start(copy.deepcopy(self.history_), started)
         before = dict(vars(self))
         try:
