@@ -25,9 +25,7 @@ from pyrnn.nn.parameter import PackCache
 from pyrnn.nn.tape import untaped
 from pyrnn.options import Options
 
-STEPS_AT_ONCE = (
-    1 << 13
-)  # in a batch that is not trained on: enough to hide Python's share, and few enough for the cache
+STEPS_AT_ONCE = 1 << 13  # outside training: enough to hide Python's share, and few enough for the cache
 NUMBERS_AT_ONCE = 1 << 19  # of such a batch's input, so that wide steps, such as images, stay in cache once scaled
 NARROWED_FROM = 128  # outputs; a smaller dense layer would gain no time for the accuracy that it lost
 ONE = {dtype: np.ones((1, 1), dtype) for dtype in FLOAT_TYPES.values()}  # the gradient of a loss with respect to itself
@@ -162,20 +160,16 @@ class Predictor(nn.Module):
 
     def apply(self, inputs: Encoded, finish: Callable[[Array], Array] | None) -> Array:
         """`finish` of the head's outputs, or else the features, for all the data in order."""
-        results = (rows if finish is None else self.read_out(rows, finish) for _, rows in self.features(inputs))
+        batches = (features.values for _, features in self._forward(inputs, None))
+        results = batches if finish is None else (self.read_out(rows, finish) for rows in batches)
         return stacked(results, int(inputs.lengths.sum()) if self.network.per_step else len(inputs.lengths))
 
     def read_out(self, features: Array, finish: Callable[[Array], Array] = np.asarray) -> Array:
         """`finish` of the head's outputs."""
-        pack = self.dense.pack(trainable=False)
-
-        def finished_chunk(rows: slice) -> Array:
-            outputs = pack.forward(features[rows], False)
-            if not np.isfinite(outputs).all():
-                raise FloatingPointError("the network overflowed on this input; see gradient_flow, or use a gated cell")
-            return finish(outputs)
-
-        return stacked(map(finished_chunk, row_chunks(len(features), self.head.size)), len(features))
+        chunks = row_chunks(len(features), self.head.size)
+        if len(chunks) > 1:
+            return stacked((self._read_chunk(features[rows], finish) for rows in chunks), len(features))
+        return self._read_chunk(features, finish)
 
     def batches(self, lengths: Array, rows: Array | None = None) -> Iterator[Batch]:
         """Batches of a size that suits evaluation, in order."""
@@ -189,6 +183,12 @@ class Predictor(nn.Module):
     def steps_at_once(self) -> int:
         width = sum(codec.width for codec in self.inputs.codecs.values() if isinstance(codec, Scaler))
         return self.network.steps_at_once(max(128, min(STEPS_AT_ONCE, NUMBERS_AT_ONCE // max(width, 1))))
+
+    def _read_chunk(self, features: Array, finish: Callable[[Array], Array]) -> Array:
+        outputs = self.dense.pack(trainable=False).forward(features, False)
+        if not np.isfinite(outputs).all():
+            raise FloatingPointError("the network overflowed on this input; see gradient_flow, or use a gated cell")
+        return finish(outputs)
 
     def _forward(self, inputs: Encoded, rows: Array | None) -> Iterator[tuple[Batch, nn.Tensor]]:
         carry = None

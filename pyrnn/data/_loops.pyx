@@ -54,7 +54,8 @@ def index_tokens(samples):
             else:
                 ids.push_back(<object>found)
         counts.push_back(ids.size() - before)
-    return distinct, copied(ids.data(), ids.size(), np.int32), copied(counts.data(), counts.size(), np.int64)
+    lengths = copied(counts.data(), counts.size(), cnp.NPY_INT64)
+    return distinct, copied(ids.data(), ids.size(), cnp.NPY_INT32), lengths
 
 
 def index_keys(const Key[::1] keys):
@@ -77,7 +78,7 @@ def index_keys(const Key[::1] keys):
             slots[slot] = distinct.size()
             distinct.push_back(keys[i])
         view[i] = slots[slot]
-    return copied(distinct.data(), distinct.size(), np.int64), places
+    return copied(distinct.data(), distinct.size(), cnp.NPY_INT64), places
 
 
 cdef inline size_t slot_of(int64_t key, const vector[int32_t]& slots, const vector[int64_t]& distinct) noexcept:
@@ -87,12 +88,33 @@ cdef inline size_t slot_of(int64_t key, const vector[int32_t]& slots, const vect
     return slot
 
 
-cdef copied(const void* source, size_t count, dtype):
-    array = np.empty(count, dtype)
-    cdef uint8_t[::1] view = array.view(np.uint8)
+cdef cnp.ndarray copied(const void* source, cnp.npy_intp count, int kind):
+    cdef cnp.ndarray array = cnp.PyArray_SimpleNew(1, &count, kind)
     if count:
-        memcpy(&view[0], source, view.shape[0])
+        memcpy(array.data, source, cnp.PyArray_NBYTES(array))
     return array
+
+
+def ends_of(cnp.ndarray lengths):
+    """0, and then where each of the sequences ends if they lie end to end."""
+    lengths = vector_of(lengths, cnp.NPY_INT64)
+    cdef cnp.npy_intp i, count = lengths.shape[0] + 1
+    cdef cnp.ndarray ends = cnp.PyArray_SimpleNew(1, &count, cnp.NPY_INT64)
+    cdef int64_t* end = <int64_t*>ends.data
+    end[0] = 0
+    for i in range(count - 1):
+        end[i + 1] = end[i] + (<int64_t*>lengths.data)[i]
+    return ends
+
+
+def span_end(cnp.ndarray lengths, Py_ssize_t first, int64_t steps, Py_ssize_t samples):
+    """Where the rows from `first` on stop, once they have so many steps or are so many samples."""
+    lengths = vector_of(lengths[first : first + samples], cnp.NPY_INT64)
+    cdef Py_ssize_t count = 0
+    while count < lengths.shape[0] and (steps > 0 or count == 0):
+        steps -= (<int64_t*>lengths.data)[count]
+        count += 1
+    return first + count
 
 
 def restore_tokens(list tokens, const int32_t[::1] ids, const int64_t[::1] lengths):

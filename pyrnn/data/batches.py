@@ -42,7 +42,7 @@ class Ids:
 
     @cached_property
     def ends(self) -> Array:
-        return np.concatenate([[0], np.cumsum(self.lengths)])
+        return _loops.ends_of(self.lengths)
 
     def take(self, batch: Batch) -> tuple[Array, Array]:
         return _loops.take_ids(self.ids, self.ends, *batch)
@@ -94,10 +94,9 @@ def windows(rows: Array, lengths: Array, size: int | None) -> Iterator[Batch]:
 
 def spans(lengths: Array, steps: int, samples: int = 4096) -> Iterator[Array]:
     """Consecutive rows, with about `steps` steps and at most `samples` rows at a time. There is always one span."""
-    ends, first = np.cumsum(lengths), 0
+    first = 0
     while True:
-        reach = int(np.searchsorted(ends, ends[first - 1] + steps if first else steps)) + 1
-        last = min(reach, first + samples, len(lengths))
+        last = _loops.span_end(lengths, first, steps, samples)
         yield np.arange(first, last)
         first = last
         if first == len(lengths):

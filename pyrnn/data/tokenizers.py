@@ -33,6 +33,8 @@ def _words(text: str) -> list[str]:
     for chunk in clean(text).split():
         if chunk.isascii() and chunk.isalnum():  # most are, and this is five times as fast as the pattern
             words.append(chunk)
+        elif chunk[-1] in ".,?!" and chunk.isascii() and chunk[:-1].isalnum():
+            words += chunk[:-1], chunk[-1]
         else:
             words += _find_words(chunk)
     return words

@@ -33,7 +33,8 @@ class Tokens(Ids):
     @classmethod
     def from_texts(cls, name: str, texts: list[str], tokenizer: str) -> Tokens:
         if unit_of(tokenizer) != "chars":
-            return replace(cls.from_lists(name, map(SPLITTERS[tokenizer], texts)), tokenizer=tokenizer)
+            types, ids, lengths = _loops.index_tokens(map(SPLITTERS[tokenizer], texts))
+            return cls(ids, lengths, types, name, tokenizer)
         texts = list(map(clean, texts)) if tokenizer == "chars" else texts
         points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32, copy=False)
         found, ids = _loops.index_keys(points)

@@ -195,9 +195,10 @@ class Model(Estimator):
 
     @property
     def _fitted(self) -> Any:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        return self._predictor
+        try:
+            return self._predictor
+        except AttributeError:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first") from None
 
     def _fit(
         self: ModelT,

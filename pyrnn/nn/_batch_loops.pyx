@@ -5,6 +5,11 @@ from itertools import count
 
 import numpy as np
 
+cimport numpy as cnp
+from libc.math cimport sqrt
+
+cnp.import_array()
+
 active = ContextVar("tape", default=None)  # each thread has its own
 cdef object versions = count(), ndarray = np.ndarray
 
@@ -59,6 +64,20 @@ def optimizer_operands(parameters, gradients, averages, in_form_of):
         slots.append((parameter.data, mean, square, last_step, parameter.decays))
         forms.append(gradient if type(gradient) is ndarray and last_step is None else in_form_of(parameter, gradient))
     return tuple(slots), tuple(forms)
+
+
+def balancing_factors(cnp.ndarray bags, double gain):
+    """(bags, 1): gain / sqrt(how many rows of an embedding a bag names), where -1 names none."""
+    bags = cnp.PyArray_FROMANY(bags, cnp.NPY_INT32, 2, 2, cnp.NPY_ARRAY_CARRAY_RO)
+    cdef cnp.npy_intp[2] shape = [bags.shape[0], 1]
+    cdef cnp.ndarray factors = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_DOUBLE)
+    cdef Py_ssize_t bag, i, count, width = bags.shape[1]
+    for bag in range(bags.shape[0]):
+        count = 0
+        for i in range(bag * width, (bag + 1) * width):
+            count += (<cnp.int32_t*>bags.data)[i] >= 0
+        (<double*>factors.data)[bag] = gain / sqrt(max(count, 1))
+    return factors
 
 
 def mark_changed(parameters):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyrnn import checks
 from pyrnn.native import FLOAT_TYPES, Array, core, kernels_for
+from pyrnn.nn._batch_loops import balancing_factors
 from pyrnn.nn.errors import NetworkError
 from pyrnn.nn.gradients import RowGradient
 from pyrnn.nn.initializers import initializer_for
@@ -91,7 +92,7 @@ class Embedding(Module):
             raise self._out_of_range(rows.max()) from None
         if bags is None and len(places) and places[places.argmin()] < 0:
             raise self._out_of_range(places.min())
-        factors = self._factors(rows) if self.balanced else None
+        factors = balancing_factors(rows, self.balanced).astype(weight.data.dtype) if self.balanced else None
         table = table if factors is None else Tensor(kernels.combine(MULTIPLY, table.values, factors))
         vectors = Lookup(table, places, ids.lengths)
 
@@ -107,10 +108,6 @@ class Embedding(Module):
             tape.record(backward, (weight,), table)
             tape.record(lambda dy: (kernels.embed_backward(places[:, None], dy, len(used)),), (table,), vectors)
         return vectors
-
-    def _factors(self, rows: Array) -> Array:
-        counts = np.add.reduce(rows >= 0, axis=1, keepdims=True, dtype=self.weight.data.dtype)
-        return self.balanced / np.sqrt(np.maximum(counts, 1, out=counts), out=counts)
 
     def _out_of_range(self, wrong: int) -> NetworkError:
         fix = "give it more rows" if wrong > 0 else "sequences of any lengths need no padding"

@@ -326,6 +326,8 @@ def common_type(parts: list[Tensor]) -> np.dtype[Any]:
 
 def aligned(values: Sequence[Any], user: str) -> tuple[list[Tensor], Tensor]:
     """Tensors of the same samples in one type, with a row a sample repeated over any steps; and the fullest of them."""
+    if all(_same_rows(value, values[0]) for value in values) and not widened.get():
+        return list(values), values[0]
     parts = [numbers(value, user) for value in values]
     full, dtype = fullest(parts, user), common_type(parts)
     parts = [numbers(part, user, dtype) for part in parts]
@@ -347,15 +349,17 @@ def operand(value: Any, beside: Tensor) -> Tensor:
     return sequences(array) if beside.lengths is not None and array.ndim == len(beside.shape) + 2 else tensor(array)
 
 
-def _match(a: Any, b: Any) -> bool:
-    """The usual case, as in a residual connection, which needs none of `_broadcast`'s slower checks."""
-    if not (type(a) is type(b) is Tensor and a.lengths is b.lengths and a.shape == b.shape and a.shared == b.shared):
+def _same_rows(a: Any, b: Any) -> bool:
+    """The usual case, as in a residual connection, which needs none of the slower checks of `aligned`."""
+    if not (type(a) is type(b) is Tensor and a.lengths is b.lengths and a.shared == b.shared):
         return False
     return len(a.values) == len(b.values) and a.values.dtype == b.values.dtype
 
 
 def _broadcast(operator: core.Operator, left: Any, right: Any) -> tuple[Tensor, Tensor, Tensor, tuple[int, ...]]:
     """Both operands as the core takes them, a tensor with the result's samples and steps, and the result's shape."""
+    if type(left) is Tensor and type(right) is float and not widened.get():  # a constant factor, which is common
+        return left, Tensor(np.array([[right]], left.values.dtype), None, (), shared=True), left, left.shape
     user, beside = operator.name, left if isinstance(left, Tensor) else right
     left, right = operand(left, beside), operand(right, beside)
     (a, b), full = aligned((left, right), user)
@@ -370,7 +374,8 @@ def _broadcast(operator: core.Operator, left: Any, right: Any) -> tuple[Tensor, 
 @operation
 def combine(operator: core.Operator, left: Any, right: Any) -> Tensor:
     """`left + right`, and the like."""
-    a, b, full, shape = (left, right, left, left.shape) if _match(left, right) else _broadcast(operator, left, right)
+    match = _same_rows(left, right) and left.shape == right.shape
+    a, b, full, shape = (left, right, left, left.shape) if match else _broadcast(operator, left, right)
     first, second = a.values, b.values
     result = kernels_for(first.dtype).combine(operator, first, second)
     y = full.like(result, shape)
