@@ -29,7 +29,7 @@ class Options:
     hidden_size: int
     num_layers: int
     precision: str
-    dropout: float
+    dropout: Any  # a share; or "auto", which ManyToMany settles before a network sees it
     recurrent_dropout: float
     epochs: int | Literal["auto"]
     max_time: float | None
@@ -245,7 +245,7 @@ CHECKS: dict[str, Check] = {
     "embeddings": _or(None, _embeddings),
     "tune_embeddings": checks.flag,
     "label_smoothing": _within("[0, 1)"),
-    "dropout": _within("[0, 1)"),
+    "dropout": _or("auto", _within("[0, 1)")),
     "recurrent_dropout": _within("[0, 1)"),
     "epochs": _or("auto", checks.integer),
     "max_time": _or(None, _within("(0, inf)")),
@@ -285,6 +285,8 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     o = Options(names=tuple(given), **{name: CHECKS[name](name, value) for name, value in given.items()})
     if "pooling" not in given:  # only ManyToOne has a reservoir
         checks.choice("cell", o.cell, CELLS)
+    if "crf" not in given:  # only ManyToMany chooses its own
+        checks.number("dropout", o.dropout)
     if "horizon" in given and o.loss == "huber":
         raise ValueError("a Forecaster's loss is 'mae', 'mse' or a function, got 'huber'")
     if o.activation != "tanh" and o.cell != "rnn":

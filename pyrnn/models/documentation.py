@@ -55,7 +55,8 @@ OPTIONS = {
     "BIOES or BILOU tags, and then only legal sequences come out. A function as `loss` takes the CRF's place: "
     '"auto" is then off, and True is an error.',
     "precision": '"float32", "float64" or "bfloat16". For "int8", fit and then call `with_precision`.',
-    "dropout": "The share that training drops of the embeddings, between layers and before the head.",
+    "dropout": "The share that training drops of the embeddings, between layers and before the head. For "
+    'ManyToMany, "auto" is 0.5 if it reads tokens and 0.3 otherwise.',
     "recurrent_dropout": "The same for the state that enters the recurrent product, with one mask for all steps.",
     "class_weight": 'A weight for each label, as a dict; "balanced"; or None.',
     "epochs": 'Passes over the data. "auto" gives small sets more and large ones fewer, and calibrates the result.',

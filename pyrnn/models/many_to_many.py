@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,9 +56,10 @@ class ManyToMany(Labeller):
     """
 
     hidden_size: int = 100
+    embedding_size: int = 128
     bidirectional: bool | str = "auto"
     bptt: int | str | None = "auto"
-    dropout: float = 0.3
+    dropout: float | str = "auto"  # type: ignore[assignment]
     crf: bool | str = "auto"
 
     _labels_steps = True
@@ -115,7 +116,14 @@ class ManyToMany(Labeller):
         return _loops.restore_tokens(tokens.types, tokens.ids, tokens.lengths)
 
     def _network(self, options: Options, inputs: Inputs, head: Head) -> Network:
-        return UsersNetwork(options, inputs, per_step=True) if options.network else Tagger(options, inputs)
+        if options.network:
+            return UsersNetwork(options, inputs, per_step=True)
+        if options.dropout == "auto":  # a table of tokens can memorise much more than the layers can
+            options = options.replaced(dropout=0.5 if inputs.lexicons else 0.3)
+        return Tagger(options, inputs)
+
+    def _recipe_for(self, predictor: Predictor) -> Recipe:
+        return replace(self._recipe, epochs=10) if predictor.inputs.lexicons else self._recipe
 
     def _learn_head(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> Head:
         head = super()._learn_head(examples, options, classes, shards)
