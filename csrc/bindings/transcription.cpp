@@ -1,19 +1,26 @@
-// Binds CTC, and the patches of a transcriber's front end.
+// Binds CTC, and the convolutions of a transcriber's front end.
 #include "bindings/arrays.hpp"
 #include "bindings/bind.hpp"
 #include "bindings/gil.hpp"
-#include "ops/bands.hpp"
 #include "ops/ctc.hpp"
+#include "ops/frame_convolution.hpp"
 
 namespace pyrnn::bindings {
 namespace {
 
 using py::handle;
 
-Bands checked_bands(Id frames, Id count, Id channels, Id kernel, Id stride) {
-  if (std::min({frames, count, channels, kernel, stride}) < 1) refuse("the bands' sizes", "must be at least 1");
-  checked_product(checked_product(frames, channels), Index{count} + kernel);
-  return {frames, count, channels, kernel, stride};
+template <class T>
+FrameConvolution<T> convolution(const Linear<T>& weights, handle x_array, handle tap_array, Id count, Id kernel,
+                                Id stride) {
+  const auto x = matrix<const T>(x_array, "x");
+  check_ids(elements<const Id>(tap_array, "taps", {kAny, kAny}), "taps", -1, x.rows);
+  const auto taps = matrix<const Id>(tap_array, "taps");
+  if (std::min<Index>({taps.columns, x.columns, count, kernel, stride}) < 1 || x.columns % count != 0)
+    refuse("the bands' sizes", "must be at least 1, and fit the rows of x");
+  if (checked_product(checked_product(taps.columns, kernel), x.columns / count) != weights.inputs())
+    refuse("weights", "must have an input for each number of a patch");
+  return {weights, {taps.columns, count, x.columns / count, kernel, stride}, x, taps};
 }
 
 }  // namespace
@@ -34,20 +41,24 @@ void bind_transcription(py::module_& module) {
     interruptibly([&] { ctc(logits, ranges_of(lengths), labels, ranges_of(label_lengths), scales, losses.data()); });
     return losses.object();
   });
-  module.def("unfold_bands", [](handle window_array, Id frames, Id count, Id channels, Id kernel, Id stride) {
-    const Bands bands = checked_bands(frames, count, channels, kernel, stride);
-    const auto windows = matrix<const T>(window_array, "windows", kAny, frames * bands.frame_size());
-    const Output<T> patches({windows.rows * bands.patches(), frames * bands.run()});
-    interruptibly([&] { unfold_bands(windows, bands, patches.rows()); });
-    return patches.object();
+  module.def("convolve_frames", [](const Linear<T>& weights, handle x, handle taps, Id count, Id kernel, Id stride) {
+    const auto op = convolution(weights, x, taps, count, kernel, stride);
+    const Output<T> y({op.taps.rows, op.width()});
+    interruptibly([&] { op.forward(y.data()); });
+    return y.object();
   });
-  module.def("fold_bands", [](handle patch_array, Id frames, Id count, Id channels, Id kernel, Id stride) {
-    const Bands bands = checked_bands(frames, count, channels, kernel, stride);
-    const auto d_patches = matrix<const T>(patch_array, "patches", kAny, frames * bands.run());
-    const Index rows = d_patches.rows / bands.patches(), columns = frames * bands.frame_size();
-    const Output<T> d_windows({rows, columns});
-    interruptibly([&] { fold_bands<T>(d_patches, bands, {d_windows.rows(), rows, columns}); });
-    return d_windows.object();
+  module.def("convolve_frames_backward", [](const Linear<T>& weights, handle x, handle taps, Id count, Id kernel,
+                                            Id stride, handle y_array, handle dy_array) {
+    const auto op = convolution(weights, x, taps, count, kernel, stride);
+    const T* const y = elements<const T>(y_array, "y", {op.taps.rows, op.width()}).data();
+    const T* const dy = elements<const T>(dy_array, "dy", {op.taps.rows, op.width()}).data();
+    const Output<T> dx(weights.trainable(), {op.x.rows, op.x.columns});
+    const Output<T> d_weight({weights.outputs(), weights.inputs()}), d_bias({weights.outputs()});
+    interruptibly([&] {
+      op.weight_gradients(y, dy, d_weight.data(), d_bias.data());
+      if (dx.rows()) op.input_gradient(y, dy, dx.rows());
+    });
+    return py::make_tuple(dx.object(), d_weight.object(), d_bias.object());
   });
 }
 

@@ -19,6 +19,7 @@ class CtcTrellis {
       : logits_(logits), labels_(labels.data()), count_(std::ssize(labels)), work_(Grid<T>::zeros(4, states_)) {
     for (Index i = 1; i < count_; ++i) repeats_[i] = labels_[i] == labels_[i - 1] ? 1 : 0;
     std::fill_n(emissions_, states_, kImpossible<T>);
+    emitted_[2 * pairs_] = kImpossible<T>;  // no label is ever there, so all other work is on whole vectors
   }
 
   /// Returns the negative log-likelihood, and leaves the logits undefined.
@@ -38,9 +39,9 @@ class CtcTrellis {
       const Index t = logits_.rows - 1 - steps_back;
       T *const shares = alphas[t], *const row = logits_[t];
       emit(t, beta);
-      k_.add(shares, emitted_, states_);
+      k_.add(shares, emitted_, 2 * pairs_);
       k_.ctc_step({.to = beta, .from = emitted_, .repeats = repeats_, .pairs = pairs_, .backward = true});
-      k_.softmax(shares, states_, scale);
+      k_.softmax(shares, 2 * pairs_, scale);
       loss += k_.softmax(row, logits_.columns, scale);
       row[0] -= k_.total(shares, pairs_);
       for (Index i = 0; i < count_; ++i) row[labels_[i]] -= shares[pairs_ + 1 + i];
@@ -76,7 +77,7 @@ class CtcTrellis {
     const T* const row = logits_[t];
     std::fill_n(emissions_, count_ + 1, row[0]);
     for (Index i = 0; i < count_; ++i) emissions_[pairs_ + 1 + i] = row[labels_[i]];
-    k_.combine(Operator::kAdd, emitted_, {scores, false}, {emissions_, false}, states_);
+    k_.combine(Operator::kAdd, emitted_, {scores, false}, {emissions_, false}, 2 * pairs_);
   }
 
   /// Rounding may put a sure path's loss just below zero. A NaN comes through.

@@ -1,4 +1,4 @@
-"""A strided convolution over time and a picture's bands together."""
+"""A strided convolution over time and a picture's bands together, with a relu."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyrnn import checks
 from pyrnn.native import Array, kernels_for
 from pyrnn.nn import carry
 from pyrnn.nn.dense import Linear
 from pyrnn.nn.errors import LookAheadError
 from pyrnn.nn.tape import recording
-from pyrnn.nn.tensors import Tensor, features, steps_of, take_rows
+from pyrnn.nn.tensors import Tensor, features, steps_of
 from pyrnn.nn.trace import operation
 
 
@@ -46,18 +47,17 @@ class FrameConvolution(Linear):
         else:
             first = 0
             x, lengths = self._after_earlier_frames(x, carried)
-        taps = kernels.tapped_rows(steps_of(x, "the front end"), lengths, size, step, 1, first)
-        windows = take_rows(x, taps, None)
-        layout = size, self.bands, self.inputs, self.kernel.bands, self.stride.bands
-        patches = Tensor(kernels.unfold_bands(windows.values.reshape(-1, size * x.width), *layout))
-        if tape := recording(windows):
-            tape.record(lambda dy: (kernels.fold_bands(dy, *layout).reshape(-1, x.width),), (windows,), patches)
-        return self._by_step(self._multiply(patches, patches.values, (self.outputs,)), lengths)
-
-    def _by_step(self, by_patch: Tensor, lengths: Array) -> Tensor:
-        y = Tensor(by_patch.values.reshape(-1, self.output_bands * self.outputs), lengths)
-        if tape := recording(by_patch):
-            tape.record(lambda dy: (dy.reshape(by_patch.values.shape),), (by_patch,), y)
+        taps = kernels.tapped_rows(steps_of(x, "the front end"), lengths, size, step, 1, first).reshape(-1, size)
+        sources = (x, *self.parameters())
+        if tape := recording(*sources):
+            checks.trainable(self.precision)
+        pack = self.pack(tape is not None and x.tracked)
+        arguments = pack, x.values, taps, self.bands, self.kernel.bands, self.stride.bands
+        y = Tensor(kernels.convolve_frames(*arguments), lengths)
+        if tape:
+            tape.record(
+                lambda dy: kernels.convolve_frames_backward(*arguments, y.values, np.ascontiguousarray(dy)), sources, y
+            )
         return y
 
     def _after_earlier_frames(self, x: Tensor, carried: carry.Carry) -> tuple[Tensor, Array]:

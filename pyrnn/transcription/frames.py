@@ -11,8 +11,9 @@ from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
 from pyrnn.data.values import Values
 from pyrnn.inputs import Encoded
-from pyrnn.native import Array, split
+from pyrnn.native import Array
 from pyrnn.nn.tensors import Tensor
+from pyrnn.transcription._frames import levels, redrawn
 
 FEWEST_BANDS = 8  # of a picture; fewer are more likely a pen's or a sensor's channels
 # Half the mean squared difference of neighbouring bands, over a band's variance. Unrelated features give 1 or more,
@@ -21,11 +22,12 @@ MOST_ROUGHNESS = 0.5
 LEAST_DEVIATION = 0.25  # of the training set's; a sample that varies less is silence or bare paper, and must stay so
 
 # How far augmenting goes: about as far as voices and typefaces differ, and never far enough to change a token.
-STRETCH = 0.15  # of the duration
-SHIFT, ZOOM = 0.04, 0.08  # of a picture's height
+STRETCH = 0.25  # of the duration
+SHIFT, ZOOM = 0.03, 0.06  # of a picture's height
 GAIN, OFFSET = 0.2, 0.2  # in deviations
-BAND_MASK = 0.15  # the most of a picture's height that is hidden
-TIME_MASK = 0.05  # the share of the frames that are hidden, in runs of half a step
+BAND_MASK = 0.3  # the most of a picture's height that is hidden, in half of the samples
+TIME_MASK = 0.2  # the largest share of a sample's frames that is hidden
+MASK_RUN = 0.1  # of a token's duration, for each of those runs; longer ones would hide a letter's whole stroke
 
 
 def forms_picture(frames: Values, scaler: Scaler, shards: Shards) -> bool:
@@ -50,6 +52,7 @@ class Frames(Encoded):
     """The leading input holds the frames."""
 
     stride: int
+    frames_per_token: float
     bands: int | None  # if they form a picture
     normalizes: bool  # each sample is scaled by its own values, which takes out loudness and contrast
     augments: bool
@@ -58,41 +61,48 @@ class Frames(Encoded):
     def tensors(self, batch: Batch, rng: np.random.Generator | None = None) -> dict[str, Tensor]:
         tensors = super().tensors(batch, rng)
         name, frames = next(iter(tensors.items()))
-        if not len(frames):
-            return tensors
         assert frames.lengths is not None
-        samples, lengths = split(frames.values, frames.lengths), frames.lengths
         rng = rng if self.augments else None
-        if rng:  # at stride 1 a token may be a single frame, which squeezing could drop
-            factors = rng.uniform(1 - STRETCH * (self.stride > 1), 1 + STRETCH, len(samples))
-            lengths = np.rint(lengths * factors).astype(np.int64)
+        lengths = self._stretched(frames.lengths, rng)
         if self.fewest is not None:
             lengths = np.maximum(lengths, self.fewest[batch.rows])
-        samples = [self._prepared(x, length, rng) for x, length in zip(samples, lengths.tolist(), strict=True)]
-        return tensors | {name: Tensor(np.concatenate(samples), lengths)}
+        if not (self.normalizes or rng) and np.array_equal(lengths, frames.lengths):
+            return tensors
 
-    def _prepared(self, x: Array, length: int, rng: np.random.Generator | None) -> Array:
-        if not length:
-            return x
+        gains, offsets = np.ones(len(frames)), np.zeros(len(frames))
         if self.normalizes:
-            x = x - x.mean()
-            x /= max(np.sqrt(np.square(x).mean()), LEAST_DEVIATION)
-        if length != len(x):
-            x = x.take((2 * np.arange(length) + 1) * len(x) // (2 * length), axis=0)
+            means, deviations = levels(frames.values, frames.lengths)
+            gains = 1 / np.maximum(deviations, LEAST_DEVIATION)
+            offsets = -means * gains
         if rng and self.bands:
-            x = self._distorted(x.reshape(length, self.bands, -1), rng).reshape(length, -1)
-        return x
+            louder, brighter = rng.uniform(-1, 1, (2, len(frames)))
+            gains, offsets = gains * (1 + GAIN * louder), offsets * (1 + GAIN * louder) + OFFSET * brighter
+            features, hidden = _warped(len(frames), self.bands, frames.width, rng), self._hidden(lengths, rng)
+        else:
+            features, hidden = np.tile(np.arange(frames.width), (len(frames), 1)), np.zeros(lengths.sum(), bool)
+        values = redrawn(frames.values, frames.lengths, lengths, features, gains, offsets, hidden)
+        return tensors | {name: Tensor(values, lengths)}
 
-    def _distorted(self, picture: Array, rng: np.random.Generator) -> Array:
-        length, bands, _ = picture.shape
-        shift, zoom, gain, offset, mask_size, mask_place = rng.uniform(-1, 1, 6).tolist()
-        middle = (bands - 1) / 2
-        sources = (np.arange(bands) - middle) * (1 + ZOOM * zoom) + (middle + SHIFT * shift * bands + 0.5)
-        picture = picture.take(sources.astype(np.intp), axis=1, mode="clip")
-        picture *= 1 + GAIN * gain
-        picture += OFFSET * offset
-        first = int(abs(mask_place) * bands)
-        picture[:, first : first + int(abs(mask_size) * BAND_MASK * bands)] = 0
-        if run := self.stride // 2:
-            picture[np.repeat(rng.random(length // run + 1) < TIME_MASK, run)[:length]] = 0
-        return picture
+    def _stretched(self, lengths: Array, rng: np.random.Generator | None) -> Array:
+        if not rng:
+            return lengths
+        least = 1 - STRETCH * (self.stride > 1)  # at stride 1 a token may be a single frame, which squeezing could drop
+        return np.rint(lengths * rng.uniform(least, 1 + STRETCH, len(lengths))).astype(np.int64)
+
+    def _hidden(self, lengths: Array, rng: np.random.Generator) -> Array:
+        """Whether each frame is masked."""
+        total, run = lengths.sum(), min(round(MASK_RUN * self.frames_per_token), self.stride)
+        if not run:
+            return np.zeros(total, bool)
+        shares = rng.uniform(0, TIME_MASK, len(lengths))
+        return np.asarray(rng.random(total // run + 1).repeat(run)[:total] < shares.repeat(lengths))
+
+
+def _warped(samples: int, bands: int, width: int, rng: np.random.Generator) -> Array:
+    """For each sample, the feature that each is read from once its bands are shifted and zoomed; -1 if it is masked."""
+    shift, zoom, mask_size, mask_place = rng.uniform(-1, 1, (4, samples, 1))
+    band, channel = np.divmod(np.arange(width), width // bands)
+    middle, first_masked = (bands - 1) / 2, np.floor(np.abs(mask_place) * bands)
+    sources = np.rint((band - middle) * (1 + ZOOM * zoom) + middle + SHIFT * shift * bands).astype(np.int64)
+    is_masked = (band >= first_masked) & (band + 1 <= first_masked + mask_size * BAND_MASK * bands)
+    return np.where(is_masked, -1, sources.clip(0, bands - 1) * (width // bands) + channel)

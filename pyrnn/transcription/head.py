@@ -14,7 +14,7 @@ from pyrnn.data.batches import Ids
 from pyrnn.data.tokenizers import check_tokenizer, join
 from pyrnn.data.tokens import Tokens
 from pyrnn.heads import SKIP, Loss, Targets
-from pyrnn.heads.classes import Labelled
+from pyrnn.heads.classes import Labelled, sorted_labels
 from pyrnn.heads.custom import called_loss
 from pyrnn.native import Array, split
 from pyrnn.nn.ctc_loss import BLANK, weighted_ctc
@@ -32,12 +32,14 @@ class Transcripts(Labelled):
     kind = "transcripts"
     tokenizer: str | None  # if the transcripts came as str
     counts: list[int]  # in training: of the transcripts, and then of each label
+    frames_per_token: float  # in training
     stride: int  # the frames for each step of the default network
     is_picture: bool  # see `frames.forms_picture`
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_tokenizer(self.tokenizer)
+        checks.number("frames_per_token", self.frames_per_token)
         checks.integer("stride", self.stride)
         checks.flag("is_picture", self.is_picture)
         if len([checks.integer("a count", count, 0, 2**62) for count in self.counts]) != self.size:
@@ -49,6 +51,7 @@ class Transcripts(Labelled):
 
     def classes_of(self, transcripts: Tokens) -> Ids:
         """A token that fit never saw gets SKIP."""
+        sorted_labels([self.labels[0], *transcripts.types])  # 1 where fit saw "1" is a slip, not a new token
         known = {label: i for i, label in enumerate(self.labels, 1)}
         classes = np.array([known.get(token, SKIP) for token in transcripts.types], np.int32)
         return Ids(classes[transcripts.ids], transcripts.lengths)

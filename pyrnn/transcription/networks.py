@@ -15,7 +15,7 @@ from pyrnn.predictor import Tensors
 from pyrnn.transcription.convolution import Extent, FrameConvolution
 from pyrnn.transcription.head import Transcripts
 
-PICTURE_FILTERS = 16, 32  # of each convolution, which runs once for each band
+PICTURE_FILTERS = 32, 32  # of each convolution; they run once for each band, so more would cost as much as the layers
 CHANNEL_FILTERS = 128, 128  # where the features have no order, and each convolution reads them all at once
 WIDTH = 128  # of what the recurrent layers read
 PROBED_FRAMES = 1680, 1001  # the first is a multiple of every usual stride, and the second of few
@@ -32,7 +32,7 @@ class FrontEnd(nn.Module):
         channels = features // bands
         self.convolutions = []
         for outputs, frames, band_kernel, step in zip(
-            filters, (2 * early + 1, 3), band_kernels, (early, late), strict=True
+            filters, (2 * early + 1, late + 2), band_kernels, (early, late), strict=True
         ):
             kernel, strides = Extent(frames, band_kernel), Extent(step, band_stride)
             self.convolutions.append(FrameConvolution(bands, channels, outputs, kernel, strides, causal, precision))
@@ -42,7 +42,7 @@ class FrontEnd(nn.Module):
 
     def forward(self, x: nn.Tensor) -> nn.Tensor:
         for convolution in self.convolutions:
-            x = nn.relu(convolution(x))
+            x = convolution(x)
         steps: nn.Tensor = self.norm(self.dense(x))
         return steps
 

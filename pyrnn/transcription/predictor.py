@@ -32,6 +32,7 @@ class FramePredictor(Predictor):
             inputs.columns,
             inputs.kinds,
             stride=self.network.stride,
+            frames_per_token=self.head.frames_per_token,
             bands=self.inputs.leading.shape[0] if is_picture else None,
             normalizes=is_picture and self.network.looks_ahead,  # a stream cannot wait for its last frame
             augments=self.options.augment,

@@ -43,7 +43,7 @@ from pyrnn.transcription.strides import fewest_frames, suitable_stride
 
 USUAL_BEAM = 16  # where a beam is needed and none is asked for; a wider one seldom finds more
 MOST_SLOTS = 1024  # of the beams that are searched side by side
-FUSION_WEIGHT = 0.4
+FUSION_WEIGHT = 0.35  # best on printed German, where anything from 0.2 to 0.5 helped
 
 
 @documented
@@ -67,12 +67,13 @@ class Transcriber(Supervised):
     target_tokenizer: str = "chars"
     stride: int | str = "auto"
     augment: bool = True
+    cell: str = "gru"  # it learns sooner than an LSTM here, with a quarter less work
     hidden_size: int = 96
     num_layers: int = 2
     bidirectional: bool = True
     dropout: float = 0.15
-    learning_rate: float = 4e-3
-    weight_decay: float = 0.05
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.15
     batch_size: int = 8
     # These options of the other models mean nothing here.
     task: str = field(default="classification", init=False)
@@ -81,7 +82,7 @@ class Transcriber(Supervised):
 
     _head_types = (Transcripts,)
     _predictor_type = FramePredictor
-    _recipe = Recipe(epochs=20, fewest_updates=1500, most_updates=100_000, beta2=0.99, warmup=0.03)
+    _recipe = Recipe(epochs=18, fewest_updates=1500, most_updates=100_000, beta2=0.99, warmup=0.03)
 
     def predict(
         self,
@@ -329,6 +330,7 @@ class Transcriber(Supervised):
             labels,
             tokenizer=shards.same("how to split y (set `target_tokenizer`)", transcripts.tokenizer),
             counts=[shards.total("the samples", len(examples)), *(counts[label] for label in labels)],
+            frames_per_token=shards.total("the frames", int(frames.lengths.sum())) / counts.total(),
             stride=suitable_stride(examples, shards) if options.stride == "auto" else options.stride,
             is_picture=is_picture,
         )

@@ -1,6 +1,6 @@
-// CTC against the sum over every path, and the front end's patches against their definition.
-#include "ops/bands.hpp"
+// CTC against the sum over every path, and the front end's convolution against its definition.
 #include "ops/ctc.hpp"
+#include "ops/frame_convolution.hpp"
 #include "support.hpp"
 
 namespace pyrnn::test {
@@ -81,25 +81,48 @@ TEST_CASE_TEMPLATE("ctc finds the only path, with a label in every lane", T, flo
   });
 }
 
-TEST_CASE("a patch holds the bands around its own, and folding is the transpose") {
+TEST_CASE("a convolution of frames and its gradients follow their definition") {
   Random random;
-  for (const Bands bands : {Bands{3, 7, 2, 3, 2}, Bands{2, 4, 1, 5, 2}, Bands{1, 1, 5, 1, 1}}) {
-    const Index windows = 2, width = bands.frames * bands.frame_size(), depth = bands.frames * bands.run();
-    const Index size = windows * bands.patches() * depth;
-    const std::vector<double> x = random.values(windows * width), d_patches = random.values(size);
-    std::vector<double> patches(size), dx(x.size()), expected(size), expected_dx(x.size());
-    unfold_bands<double>(contiguous(x.data(), windows, width), bands, {patches.data(), depth});
-    fold_bands<double>({d_patches.data(), depth}, bands, contiguous(dx.data(), windows, width));
-    for (Index i = 0; i < size; ++i) {
-      const Index patch = i / depth, frame = i % depth / bands.run(), tap = i % bands.run() / bands.channels;
-      const Index band = patch % bands.patches() * bands.stride + tap - bands.kernel / 2;
-      if (band < 0 || band >= bands.count) continue;
-      const Index within = frame * bands.frame_size() + band * bands.channels + i % bands.channels;
-      expected[i] = x[patch / bands.patches() * width + within];
-      expected_dx[patch / bands.patches() * width + within] += d_patches[i];
+  for (const Bands bands : {Bands{3, 7, 2, 3, 2}, Bands{2, 4, 1, 5, 2}, Bands{4, 1, 5, 1, 1}, Bands{4, 16, 9, 3, 2}}) {
+    const Index steps = 130, frames = 2 * steps, outputs = 19, depth = bands.depth(), size = bands.frame_size();
+    const Range sequence{0, frames};
+    std::vector<Id> taps(steps * bands.frames);
+    tapped_rows({&sequence, 1}, {&steps, 1}, {bands.frames, 2, 1, -1}, taps.data());
+    const std::vector<double> x = random.values(frames * size), w = random.values(outputs * depth);
+    const std::vector<double> b = random.values(outputs), dy = random.values(steps * bands.patches() * outputs);
+
+    std::vector<double> y(dy.size()), dx(x.size()), dw(w.size()), db(b.size());
+    for (Index i = 0; i < std::ssize(y); ++i) {
+      const Index output = i % outputs, patch = i / outputs % bands.patches(), step = i / outputs / bands.patches();
+      const auto each_term = [&](const auto& body) {
+        for (Index j = 0; j < depth; ++j) {
+          const Index frame = taps[step * bands.frames + j / bands.run()];
+          const Index at = patch * bands.stride * bands.channels - bands.margin() + j % bands.run();
+          if (frame >= 0 && at >= 0 && at < size) body(output * depth + j, frame * size + at);
+        }
+      };
+      y[i] = b[output];
+      each_term([&](Index weight, Index input) { y[i] += w[weight] * x[input]; });
+      y[i] = std::max(y[i], 0.0);
+      const double dz = y[i] > 0 ? dy[i] : 0;
+      db[output] += dz;
+      each_term([&](Index weight, Index input) {
+        dw[weight] += dz * x[input];
+        dx[input] += dz * w[weight];
+      });
     }
-    CHECK(same_bits(patches, expected));
-    CHECK(same_bits(dx, expected_dx));
+
+    const Linear<double> weights(contiguous(w.data(), outputs, depth), b.data(), true);
+    const FrameConvolution<double> op{weights, bands, contiguous(x.data(), frames, size),
+                                      contiguous<const Id>(taps.data(), steps, bands.frames)};
+    std::vector<double> got_y(y.size()), got_dx(dx.size(), 1), got_dw(dw.size(), 1), got_db(db.size(), 1);
+    op.forward(got_y.data());
+    op.weight_gradients(got_y.data(), dy.data(), got_dw.data(), got_db.data());
+    op.input_gradient(got_y.data(), dy.data(), {got_dx.data(), size});
+    CHECK_LE(largest_difference(got_y, y), 1e-11);
+    CHECK_LE(largest_difference(got_dx, dx), 1e-11);
+    CHECK_LE(largest_difference(got_dw, dw), 1e-11);
+    CHECK_LE(largest_difference(got_db, db), 1e-11);
   }
 }
 

@@ -54,6 +54,8 @@ def test_it_learns_and_answers_in_the_form_of_y(model, causal):
 def test_the_score_counts_edits_over_tokens(model):
     X, y = recordings(3, seed=1)
     assert model.predict(X) == y
+    with pytest.raises(TypeError, match="mix str and int"):
+        model.score(X, [[1], [2], [0]])
     changed = [y[0] + "zz", y[1][1:], y[2]]
     assert model.score(X, changed) == pytest.approx(1 - 3 / len("".join(changed)))
     assert model.score(X, changed, sample_weight=[2, 0, 1]) == pytest.approx(1 - 4 / (2 * len(changed[0]) + len(y[2])))

@@ -1,0 +1,6 @@
+from pyrnn.native import Array
+
+def levels(frames: Array, lengths: Array) -> tuple[Array, Array]: ...
+def redrawn(
+    frames: Array, lengths: Array, new_lengths: Array, features: Array, gains: Array, offsets: Array, hidden: Array
+) -> Array: ...
