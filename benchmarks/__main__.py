@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import crf, extremes, jobs, layers, memory, peak, precisions, report, streams, sweep
+from benchmarks import crf, extremes, jobs, layers, memory, peak, precisions, report, streams, sweep, transcription
 from benchmarks.composed import parts, training
 from benchmarks.problem import GATES
 
@@ -17,6 +17,8 @@ SECTIONS = {
     "composed": ([training.run], [2]),
     "parts": ([parts.run], [2]),
     "crf": ([crf.run], [1, 2]),
+    "ctc": ([transcription.run_ctc], [2]),
+    "transcriber": ([transcription.run_epochs], [2]),
     "memory": ([memory.run], [2]),
     "peak": ([peak.run], [1, 2]),
     "sweep": ([sweep.run, extremes.run], [2]),

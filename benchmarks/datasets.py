@@ -16,6 +16,9 @@ Text is UTF-8. TSV files have two columns, no header and no quoting.
 | word_vectors_en | | vectors.100d.txt.gz: all-MiniLM-L6-v2's input table, by PCA | Reimers and others |
 | cmudict_g2p | read_pronunciations | .tsv: word, phones with spaces and no stress | Carnegie Mellon University |
 | mnist_captions | read_captions | .npz: images (N, 28, 84); captions (N,) | digits: NIST; LeCun, Cortes and Burges |
+| fraktur_lines | read_transcribed | .npz: x (columns, 32), end to end; lengths; text | Johannes Baiter and volunteers |
+| fsdd | read_transcribed | .npz: x (frames, 40) of log-mel power; lengths; text | Zohar Jackson and contributors |
+| fsdd | read_digit_strings | connected_SPLIT.tsv: recordings to join, their digits | composed from those |
 | tiny_shakespeare | read_text | .txt, cut 90% / 5% / 5% | compiled by Andrej Karpathy |
 
 `benchmarks.quality` also reads etth1 (Zhou and others), sunspots_yearly (US National Geophysical Data Center) and
@@ -81,6 +84,21 @@ def read_captions(folder: Path, split: str) -> tuple[Array, list[list[str]]]:
     with np.load(folder / f"{split}.npz") as file:
         images, captions = file["images"], file["captions"]
     return images.astype(np.float32).reshape(len(captions), -1), [str(caption).split() for caption in captions]
+
+
+def read_transcribed(folder: Path, split: str) -> tuple[list[Array], list[str]]:
+    """(frames, features) arrays, and a text for each."""
+    with np.load(folder / f"{split}.npz") as file:
+        return np.split(file["x"], np.cumsum(file["lengths"])[:-1]), file["text"].tolist()
+
+
+def read_digit_strings(folder: Path, split: str, suffix: str = "") -> tuple[list[Array], list[str]]:
+    """Recordings of 1 to 7 digits by one speaker, joined; or with the suffix "_long", of 12 to 16."""
+    (recordings, _), (picks, digits) = (
+        read_transcribed(folder, split),
+        read_labelled(folder, f"connected_{split}{suffix}"),
+    )
+    return [np.concatenate([recordings[int(i)] for i in pick.split()]) for pick in picks], digits
 
 
 def _tsv(folder: Path, split: str) -> str:

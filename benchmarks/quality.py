@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import pyrnn
-from benchmarks.scores import entities, forecasting, signals, text, topics
+from benchmarks.scores import entities, forecasting, signals, text, topics, transcription
 from benchmarks.scores.trial import Trial
 
-JOBS = topics.JOBS | text.JOBS | entities.JOBS | signals.JOBS | forecasting.JOBS
+JOBS = topics.JOBS | text.JOBS | entities.JOBS | signals.JOBS | transcription.JOBS | forecasting.JOBS
 
 
 def main() -> None:

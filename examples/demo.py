@@ -1,4 +1,4 @@
-"""The four sequence modes, each learning from real data that scikit-learn and sktime ship.
+"""The four sequence modes and transcription, each learning from real data that scikit-learn and sktime ship.
 
 Japanese vowels: Kudo, Toyama and Shimbo. Digits: Alpaydin and Kaynak. Both are from the UCI repository.
 """
@@ -45,6 +45,11 @@ def spoken_numbers(split: str, count: int) -> Data:
     return strips, [" ".join(NAMES[digit] for digit in number) for number in labels]
 
 
+def written_numbers(split: str, count: int) -> Data:
+    strips, labels = numbers(split, count)
+    return strips, ["".join(map(str, number)) for number in labels]
+
+
 def spelled_digits(split: str) -> Data:
     images, labels = digits(split)
     return images, [NAMES[label] for label in labels]
@@ -84,6 +89,12 @@ def main() -> None:
         pyrnn.OneToMany(random_state=0),
         spelled_digits("train"),
         spelled_digits("test"),
+    )
+    show(
+        "Transcription: write down a handwritten number, never told where its digits lie (1 - digit error)",
+        pyrnn.Transcriber(hidden_size=48, num_layers=1, epochs=6, random_state=0),
+        written_numbers("train", 2000),
+        written_numbers("test", 400),
     )
 
 

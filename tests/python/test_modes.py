@@ -108,7 +108,7 @@ def test_the_demo_learns_from_real_data():
     scores = [
         float(line.split()[2].strip(",")) for line in run_python(EXAMPLES / "demo.py").splitlines() if "score" in line
     ]
-    assert len(scores) == 4 and min(scores) > 0.7
+    assert len(scores) == 5 and min(scores) > 0.7
 
 
 def test_chinese_is_read_and_written_by_character():
