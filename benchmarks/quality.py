@@ -11,10 +11,19 @@ from pathlib import Path
 import numpy as np
 
 import pyrnn
-from benchmarks.scores import entities, forecasting, signals, text, topics, transcription
+from benchmarks.scores import entities, forecasting, images, sensors, signals, text, topics, transcription
 from benchmarks.scores.trial import Trial
 
-JOBS = topics.JOBS | text.JOBS | entities.JOBS | signals.JOBS | transcription.JOBS | forecasting.JOBS
+JOBS = (
+    topics.JOBS
+    | text.JOBS
+    | entities.JOBS
+    | signals.JOBS
+    | transcription.JOBS
+    | images.JOBS
+    | sensors.JOBS
+    | forecasting.JOBS
+)
 
 
 def main() -> None:

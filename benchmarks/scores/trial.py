@@ -18,12 +18,15 @@ class Trial:
     seed: int
     seconds: float = 0.0
 
+    @staticmethod
+    def clock() -> float:
+        """On one thread it counts CPU time, which other work on the machine does not inflate."""
+        return time.process_time() if pyrnn.get_num_threads() == 1 else time.perf_counter()
+
     def fit(self, model: Any, *data: Any) -> Any:
-        """On one thread the clock counts CPU time, which other work on the machine does not inflate."""
-        clock = time.process_time if pyrnn.get_num_threads() == 1 else time.perf_counter
-        started = clock()
+        started = self.clock()
         model.set_params(random_state=self.seed).fit(*data)
-        self.seconds = clock() - started
+        self.seconds = self.clock() - started
         return model
 
 

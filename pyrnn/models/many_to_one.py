@@ -21,17 +21,17 @@ from pyrnn.inputs.fields import Examples
 from pyrnn.models.documentation import documented
 from pyrnn.models.labeller import Labeller
 from pyrnn.models.networks.readers import Summarizer
-from pyrnn.models.networks.reservoir import LoneReservoir, SummarizerAndReservoir
 from pyrnn.models.networks.users import UsersNetwork
+from pyrnn.models.reservoir.continuing import ReadoutFineTuning, ReadoutUpdate
+from pyrnn.models.reservoir.networks import LoneReservoir, SummarizerAndReservoir
+from pyrnn.models.reservoir.training import AutoTraining, ReservoirTraining, suits_a_reservoir
 from pyrnn.nn.initializers import Blank, Initializer
 from pyrnn.options import BOTH, Options
 from pyrnn.predictor import Network, Predictor
 from pyrnn.training.flow import GradientFlow, flow_of_filters
 from pyrnn.training.label_calibration import calibrate_labels
 from pyrnn.training.loop import Training
-from pyrnn.training.readout_update import ReadoutFineTuning, ReadoutUpdate
 from pyrnn.training.recipe import Recipe
-from pyrnn.training.with_reservoir import AutoTraining, ReservoirTraining, suits_a_reservoir
 
 # Whoever sets one of these has a trained network in mind, and gets just that.
 ABOUT_THE_NETWORK = (

@@ -13,8 +13,8 @@ from toys import waves
 
 import pyrnn
 from pyrnn.data.batches import Ids, Rows
-from pyrnn.training import readout, ridge
-from pyrnn.training.overlaps import overlapping_groups
+from pyrnn.models.reservoir import readout, ridge
+from pyrnn.models.reservoir.overlaps import overlapping_groups
 
 X, y = waves(90)
 NEW, TRUE = waves(300, seed=1)

@@ -12,13 +12,20 @@ import numpy as np
 
 from pyrnn.data.batches import Batch
 from pyrnn.heads import Numbers
-from pyrnn.models.networks.reservoir import LoneReservoir
+from pyrnn.models.reservoir.networks import LoneReservoir
+from pyrnn.models.reservoir.readout import (
+    SKETCHED,
+    Readout,
+    as_numbers,
+    best_sharpness,
+    losses_by_sharpness,
+    with_constant,
+)
+from pyrnn.models.reservoir.ridge import principal_rows
+from pyrnn.models.reservoir.training import ReservoirTraining
 from pyrnn.native import Array
 from pyrnn.training.calibration import row_weights
 from pyrnn.training.loop import Callback
-from pyrnn.training.readout import SKETCHED, Readout, as_numbers, best_sharpness, losses_by_sharpness, with_constant
-from pyrnn.training.ridge import principal_rows
-from pyrnn.training.with_reservoir import ReservoirTraining
 
 LEAST_PENALTY = 0.05  # of a sample's squared features; it holds while few samples have been seen
 MORE_PENALTY = 4.0 ** np.arange(6)  # the factors that are tried, for noisy targets

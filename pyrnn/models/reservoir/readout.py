@@ -11,12 +11,12 @@ from pyrnn import nn
 from pyrnn.data.batches import Batch, Dataset, spans
 from pyrnn.data.shards import Shards
 from pyrnn.heads import Classes, Head, Numbers
-from pyrnn.models.networks.reservoir import REMEMBERED, SHARPNESS, Reservoir
+from pyrnn.models.reservoir.networks import REMEMBERED, SHARPNESS, Reservoir
+from pyrnn.models.reservoir.overlaps import overlapping_groups
+from pyrnn.models.reservoir.ridge import Ridge, fit_ridge, principal_rows
 from pyrnn.native import Array
 from pyrnn.predictor import STEPS_AT_ONCE, Predictor, Tensors, stacked
 from pyrnn.training.calibration import row_weights
-from pyrnn.training.overlaps import overlapping_groups
-from pyrnn.training.ridge import Ridge, fit_ridge, principal_rows
 
 LARGEST_PART = 2048  # samples. A ridge's time grows as their cube, so more are fitted in parts that are then averaged
 MIXES = np.linspace(0, 1, 6)  # the shares of the trends that are tried, against the filters

@@ -18,7 +18,9 @@ from pyrnn import nn
 from pyrnn.data.batches import Batch, Dataset
 from pyrnn.data.shards import Shards
 from pyrnn.heads import Classes, Numbers
-from pyrnn.models.networks.reservoir import Reservoir
+from pyrnn.models.reservoir.networks import Reservoir
+from pyrnn.models.reservoir.readout import Readout, ReadoutFitter, Samples, as_numbers, summed_loss, usable
+from pyrnn.models.reservoir.ridge import fit_ridge
 from pyrnn.native import Array
 from pyrnn.nn.initializers import Blank
 from pyrnn.options import BOTH
@@ -27,8 +29,6 @@ from pyrnn.training.calibration import row_weights
 from pyrnn.training.holdout import hold_out
 from pyrnn.training.loop import Callback, Training
 from pyrnn.training.quantile_calibration import QuantileCalibration
-from pyrnn.training.readout import Readout, ReadoutFitter, Samples, as_numbers, summed_loss, usable
-from pyrnn.training.ridge import fit_ridge
 from pyrnn.training.updates import Totals
 
 FEWEST_SAMPLES, FEWEST_STEPS = 10, 12  # with fewer there is nothing to judge by, or nothing to filter
@@ -162,7 +162,7 @@ class AutoTraining(ReservoirTraining):
         is_wrong, count = trial.left_out.argmax(axis=1) != labels, self.shards.total("the samples", len(self.data))
         by_class, mistakes = np.bincount(labels, minlength=head.size), is_wrong.sum()
         are_few = count == len(labels) and mistakes <= min(15 + 0.03 * count, 30)
-        beats_guessing = weights @ is_wrong <= (weights.sum() - np.bincount(labels, weights).max()) / 2
+        beats_guessing = weights @ is_wrong <= 2 / 3 * (weights.sum() - np.bincount(labels, weights).max())
         is_rare = (by_class > 1) & (by_class < by_class.mean() / 2)
         finds_rare_classes = (np.bincount(labels, is_wrong, head.size) <= by_class / 2)[is_rare].all()
         # Filters sum over all the steps, so a label that one end gives away is a trained network's to learn.
