@@ -1,4 +1,4 @@
-"""Draws the plots of docs/gradients.md: python examples/gradients_through_time.py FOLDER
+"""Draws the plots of docs/how-to/diagnose-gradients.md: python examples/gradients_through_time.py FOLDER
 
 In the adding problem each step has a number and a flag. Two steps are flagged, one in each half, and the answer is
 the sum of their numbers. A network must carry the first of them for 100 to 200 steps.

@@ -138,7 +138,7 @@ class ManyToOne(Labeller):
             return self._recipe
         # Two classes are learned in a few passes and then memorised; each of many sees only a small part of the data.
         classes = max(predictor.head.size, 2)
-        epochs = round(1.8 + 1.2 * math.log2(classes))  # 3 for two, and 10 for a hundred
+        epochs = round(1.4 + 1.8 * math.log2(classes))  # 3 for two, and 13 for a hundred
         smoothing = 0.1 * (1 - 2 / classes) * isinstance(predictor.head, Classes)
         return replace(self._recipe, epochs=epochs, fewest_updates=400, rehearses=True, label_smoothing=smoothing)
 
