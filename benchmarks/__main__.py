@@ -6,7 +6,20 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import crf, extremes, jobs, layers, memory, peak, precisions, report, streams, sweep, transcription
+from benchmarks import (
+    crf,
+    extremes,
+    jobs,
+    layers,
+    memory,
+    peak,
+    precisions,
+    report,
+    streams,
+    sweep,
+    text,
+    transcription,
+)
 from benchmarks.composed import parts, training
 from benchmarks.problem import GATES
 
@@ -19,6 +32,7 @@ SECTIONS = {
     "crf": ([crf.run], [1, 2]),
     "ctc": ([transcription.run_ctc], [2]),
     "transcriber": ([transcription.run_epochs], [2]),
+    "text": ([text.run], [2]),
     "memory": ([memory.run], [2]),
     "peak": ([peak.run], [1, 2]),
     "sweep": ([sweep.run, extremes.run], [2]),
@@ -27,10 +41,10 @@ SECTIONS = {
 }
 
 
-def count(text: str) -> int:
-    if int(text) < 1:
-        raise ArgumentTypeError(f"must be at least 1, got {text}")
-    return int(text)
+def count(given: str) -> int:
+    if int(given) < 1:
+        raise ArgumentTypeError(f"must be at least 1, got {given}")
+    return int(given)
 
 
 def parse(cores: int) -> Namespace:

@@ -30,6 +30,23 @@ def classify(name: str, read: Reader, trial: Trial) -> Scores:
     yield "its seconds", seconds
 
 
+def fine_tune(trial: Trial) -> Scores:
+    """Every eighth intent is new, and comes without any of the old questions."""
+    train, asked = (datasets.read_intents(trial.data / "banking77", split) for split in ("train", trial.split))
+    new = set(sorted(set(train[1]))[::8])
+    old = set(train[1]) - new
+    model = trial.fit(pyrnn.ManyToOne(), *_among(old, *train))
+    yield "old intents before", model.score(*_among(old, *asked))
+    model.fine_tune(*_among(new, *train))
+    yield "after", model.score(*_among(old, *asked))
+    yield "new intents", model.score(*_among(new, *asked))
+
+
+def _among(classes: set[str], texts: list[str], labels: list[str]) -> Labelled:
+    rows = [row for row, label in enumerate(labels) if label in classes]
+    return [texts[row] for row in rows], [labels[row] for row in rows]
+
+
 def first_of_each_class(count: int, folder: Path, split: str) -> Labelled:
     texts, labels = datasets.read_intents(folder, split)
     if split != "train":
@@ -67,6 +84,7 @@ JOBS: dict[str, Job] = {
     "banking77": partial(classify, "banking77", datasets.read_intents),
     "banking77_10": partial(classify, "banking77", partial(first_of_each_class, 10)),
     "banking77_5": partial(classify, "banking77", partial(first_of_each_class, 5)),
+    "banking77_fine_tune": fine_tune,
     "sentence_polarity": partial(classify, "sentence_polarity", datasets.read_labelled),
     "waimai_zh": partial(classify, "waimai_zh", datasets.read_labelled),
 }
