@@ -37,23 +37,24 @@ def pronunciation(trial: Trial) -> Scores:
         yield label, float(np.mean([phones not in right for phones, right in zip(said, listed.values(), strict=True)]))
 
 
-def translation(attention: bool, trial: Trial) -> Scores:
+def translation(trial: Trial) -> Scores:
     import sacrebleu
 
     read = partial(datasets.read_labelled, trial.data / "tatoeba_en_zh")
     model = pyrnn.Seq2Seq(
-        attention=attention,
         hidden_size=256,
-        embedding_size=128,
+        embedding_size=256,
         subwords=True,
-        dropout=0.25,
-        learning_rate=3e-3,
-        epochs=12,
+        dropout=0.35,
+        label_smoothing=0.1,
+        weight_decay=0.1,
+        learning_rate=4e-3,
+        batch_size=128,
+        epochs=30,
+        precision="bfloat16",
     )
     english, chinese = read(trial.split)
     written = trial.fit(model, *read("train")).predict(english, beam_size=5)
-    for source, translated in zip(english[:6], written, strict=False):
-        print(f"    {source} -> {translated}")
     yield "BLEU", sacrebleu.corpus_bleu(written, [chinese], tokenize="zh").score
     yield "chrF", sacrebleu.corpus_chrf(written, [chinese]).score
 
@@ -62,6 +63,5 @@ JOBS: dict[str, Job] = {
     "ud_english_ewt": partial(with_defaults, pyrnn.ManyToMany, datasets.read_tagged, "ud_english_ewt"),
     "tiny_shakespeare": shakespeare,
     "cmudict_g2p": pronunciation,
-    "tatoeba_attention": partial(translation, True),
-    "tatoeba_plain": partial(translation, False),
+    "tatoeba_en_zh": translation,
 }

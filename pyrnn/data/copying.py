@@ -1,9 +1,9 @@
 """Lets a model that writes copy tokens that it does not know, such as names and numbers.
 
 A sample's first such token becomes slot 0, its second slot 1, and so on, in the source and wherever the target repeats
-it. The model learns to place slots as it places any word, and each is then filled in again. A slot is one of Unicode's
-noncharacters, which are set aside for a program's own use. In a source the token's spelling follows it, so that its
-subwords still count.
+it. Numbers count apart from other words, because many corpora copy only them. The model learns to place slots as it
+places any word, and each is then filled in again. A slot is one of Unicode's noncharacters, which are set aside for a
+program's own use. In a source the token's spelling follows it, so that its subwords still count.
 """
 
 from __future__ import annotations
@@ -21,11 +21,12 @@ from pyrnn.data.tokens import UNKNOWN, Tokens, Vocabulary
 from pyrnn.native import Array
 
 SLOTS = [chr(0xFDD0 + i) for i in range(32)]
+WORD_SLOTS, NUMBER_SLOTS = SLOTS[:16], SLOTS[16:]
 RARE = 20  # uses; a token that is copied but occurs less often is left to the slots, which learn from all of them
 COMMON_SHARE = 0.2  # of the uses of a commoner one are also shown as slots, in case the rare ones are few
 FEWEST_COPIES = 8  # with fewer, copying is not part of the job
 _SLOT_SET = frozenset(SLOTS)
-Fillers = list[list[str]]  # for each sample, the token of each slot
+Fillers = list[dict[str, str]]  # for each sample, the token in each slot that it uses
 
 
 def is_slot(token: Any) -> bool:
@@ -92,41 +93,46 @@ def for_unknown(source: Tokens, known: Vocabulary) -> Tokens:
 
 def fillers_of(source: Tokens) -> Fillers:
     slotted = {token for token in source.types if is_slot(token)}
-    return [[token[1:] for token in sorted(slotted.intersection(words))] for words in _lists(source)]
+    return [{token[0]: token[1:] for token in sorted(slotted.intersection(words))} for words in _lists(source)]
 
 
-def slots_among(vocabulary: Vocabulary) -> tuple[Array, Array]:
-    """The ids that are slots, and the number of each."""
+def slots_among(vocabulary: Vocabulary) -> tuple[Array, list[str]]:
+    """The ids that are slots, and the slot of each."""
     ids = vocabulary.ids_of([*SLOTS, *(f" {slot}" for slot in SLOTS)])
     found = np.flatnonzero(ids != UNKNOWN)
-    return ids[found], found % len(SLOTS)
+    return ids[found], [SLOTS[i % len(SLOTS)] for i in found]
 
 
 def targets_with_slots(targets: Tokens, fillers: Fillers) -> Tokens:
     outputs = _lists(targets)
     for output, words in zip(outputs, fillers, strict=True):
-        for slot, word in sorted(zip(SLOTS, words, strict=False), key=lambda pair: -len(pair[1])):
+        for slot, word in sorted(words.items(), key=lambda pair: -len(pair[1])):
             for start, stop in reversed(_places(word, output, targets.tokenizer)):
                 has_space = unit_of(targets.tokenizer) == "spaced words" and output[start].startswith(" ")
                 output[start:stop] = [" " * has_space + slot]
     return replace(Tokens.from_lists(targets.name, outputs), tokenizer=targets.tokenizer)
 
 
-def filled_in(output: Any, words: list[str]) -> Any:
+def filled_in(output: Any, words: dict[str, str]) -> Any:
     """A written str or list of tokens, with the sample's own tokens in their slots."""
-    table = dict(zip(map(ord, SLOTS), words, strict=False))
+    table = str.maketrans(words)
     return output.translate(table) if isinstance(output, str) else [token.translate(table) for token in output]
 
 
 def _with_slots(source: Tokens, sources: list[list[Any]], is_hidden: Callable[[int, str], bool]) -> Tokens:
-    fillers = [
-        [word for word in dict.fromkeys(words) if is_hidden(i, word)][: len(SLOTS)] for i, words in enumerate(sources)
-    ]
-    if not any(fillers):
+    slots = [_slots_for([w for w in dict.fromkeys(words) if is_hidden(i, w)]) for i, words in enumerate(sources)]
+    if not any(slots):
         return source
-    slots = ({word: slot + word for slot, word in zip(SLOTS, hidden, strict=False)} for hidden in fillers)
     renamed = ([own.get(word, word) for word in words] for words, own in zip(sources, slots, strict=True))
     return replace(Tokens.from_lists(source.name, renamed), tokenizer=source.tokenizer, columns=source.columns)
+
+
+def _slots_for(hidden: list[str]) -> dict[str, str]:
+    """What each of a sample's tokens becomes, as far as the slots reach."""
+    numbers = [word for word in hidden if any(map(str.isdigit, word))]
+    others = [word for word in hidden if not any(map(str.isdigit, word))]
+    pairs = [*zip(NUMBER_SLOTS, numbers, strict=False), *zip(WORD_SLOTS, others, strict=False)]
+    return {word: slot + word for slot, word in pairs}
 
 
 def _places(word: str, output: list[str], tokenizer: str | None) -> list[tuple[int, int]]:

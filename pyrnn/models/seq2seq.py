@@ -79,7 +79,7 @@ class Seq2Seq(Writer):
         figure, (panel,) = new_figure(1)
         panel.grid(False)
         figure.colorbar(panel.imshow(self._attention(examples)[0], cmap="Blues", vmin=0, vmax=1, aspect="auto"))
-        fillers = copying.fillers_of(source)[0] if isinstance(source, Tokens) else []
+        fillers = copying.fillers_of(source)[0] if isinstance(source, Tokens) else {}
         for axis, steps in (panel.xaxis, source), (panel.yaxis, examples.targets):
             if isinstance(steps, Tokens):
                 tokens = [str(copying.without_spelling(steps.types[i])) for i in steps.ids]

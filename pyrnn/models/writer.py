@@ -205,8 +205,8 @@ class Writer(Tunable):
         predictor = self._fitted
         advance, first = predictor.network.begin(inputs.tensors(Batch(rows)))
         if inputs.fillers is not None:
-            slots, numbers = copying.slots_among(predictor.head.vocabulary)
-            is_empty = numbers >= np.array([len(inputs.fillers[row]) for row in rows.tolist()], int)[:, None]
+            slots, names = copying.slots_among(predictor.head.vocabulary)
+            is_empty = np.array([[name not in inputs.fillers[row] for name in names] for row in rows.tolist()], bool)
 
         def step(previous: Array, state: State, owners: Array) -> tuple[Array, State]:
             features, state = advance(previous, state, owners)
