@@ -48,8 +48,8 @@ def _from_file(path: str | os.PathLike[str]) -> tuple[list[str], Array]:
     opener: Any = gzip.open if os.fspath(path).lower().endswith(".gz") else open
     try:
         # word2vec cuts long words in the middle of a character, so such bytes are no error.
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="\n") as file:
-            stripped = (line.replace("\t", " ").rstrip(" \r\n") for line in file)
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            stripped = (line.replace("\t", " ").rstrip(" \n") for line in file)
             return _parse((number, line) for number, line in enumerate(stripped, 1) if line)
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"cannot read the vectors in {path}: {error}") from None

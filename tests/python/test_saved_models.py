@@ -58,6 +58,7 @@ def test_every_kind_answers_as_it_did_and_again_once_saved_anew(path, tmp_path):
         np.testing.assert_allclose(got[0], numbers, rtol=1e-4, atol=1e-6)
         assert got[1] == decisions
         assert model.partial_fit(*data).history_.epochs == 5
+        assert model.fine_tune(*data).history_.epochs == 9
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION))

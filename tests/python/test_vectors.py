@@ -15,7 +15,7 @@ X, Y = [f"{a} {word} film" for word in GOOD[:4] + BAD[:4] for a in ("a", "one", 
 
 
 @pytest.mark.parametrize("header", ["", "3 2\n"])
-@pytest.mark.parametrize("end", ["\n", "\r\n", " \n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", " \n"])
 @pytest.mark.parametrize("name", ["vectors.txt", "vectors.txt.gz"])
 def test_usual_files(header, end, name, tmp_path):
     text = f"{header}the 1 2\nNew York -3 4e-1\n猫 5 6\n".replace("\n", end).encode()
