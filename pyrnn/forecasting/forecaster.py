@@ -328,7 +328,7 @@ class Forecaster(Model):
     def _encode(self, examples: Examples, predictor: Any, purpose: str, shards: Shards = ALONE) -> Dataset:
         head = predictor.head
         windows = examples.windows or training_windows(
-            examples.survey, examples.leads(head.window), head.cycles, head.window, head.steps
+            examples.survey, examples.leads(head.window), head.cycles, head.window, predictor.options
         )
         batches = WindowBatches(windows, head, predictor.dtype)
         inputs = Encoded({UNNAMED: WindowColumn(batches, "inputs")}, predictor.inputs.kinds)

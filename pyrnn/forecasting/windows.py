@@ -12,8 +12,10 @@ from pyrnn.forecasting.data.sentinels import BLOCK, real_range
 from pyrnn.forecasting.data.series import Series
 from pyrnn.forecasting.lanes import Cut, Lanes, Places
 from pyrnn.native import Array
+from pyrnn.options import Options
 
 MOST_WINDOWS = 1 << 20  # each takes some tens of bytes in training, and neighbours share nearly all their values
+ENOUGH_WINDOWS = 1 << 18  # under epochs="auto", whose two passes over them take most of a minute on one core
 SAMPLED_LANES, SAMPLED_STEPS = 200, 20_000  # lanes, and their latest steps, that show seasons and sizes
 FIRST_SHARE = 6  # a series too short for whole windows gives partial ones, after a sixth of its steps
 
@@ -64,12 +66,13 @@ def first_origin(length: int, window: int) -> int:
 class Windows:
     """A sample is a place in a lane that has a value just before it, and some value within the horizon."""
 
-    def __init__(self, survey: Survey, starts: list[int], cycles: list[str], window: int, horizon: int) -> None:
+    def __init__(self, survey: Survey, starts: list[int], cycles: list[str], window: int, options: Options) -> None:
+        horizon, most = options.horizon, ENOUGH_WINDOWS if options.epochs == "auto" else MOST_WINDOWS
         self.lanes, self.window, self.horizon = Lanes(survey.series, cycles, window, horizon), window, horizon
         self._ranges, self._ranks, self._starts = survey.ranges, survey.ranks, np.array(starts)
         self._lanes_by_rank = np.argsort(self._ranks.ravel())
         self._span = int(self.lanes.lengths.max()) + horizon
-        self._keys = np.sort(np.concatenate([np.arange(0), *self._candidates()]))  # a lane's rank, and then the step
+        self._keys = np.sort(np.concatenate([np.arange(0), *self._candidates(most)]))  # a lane's rank, then a step
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -109,16 +112,13 @@ class Windows:
         ranges = self._ranges[places.series, :, places.features]
         return np.asarray((values >= ranges[:, :1]) & (values <= ranges[:, 1:]))
 
-    def _candidates(self) -> Iterator[Array]:
-        """All places, or a random MOST_WINDOWS of them; less those that gaps make useless."""
+    def _candidates(self, most: int) -> Iterator[Array]:
+        """All places, or a random one from each of `most` stretches; less those that gaps make useless."""
         series = self._lanes_by_rank // self.lanes.width
         counts = np.maximum(self.lanes.lengths - self._starts, 0)[series]
         ends, total = np.cumsum(counts), int(counts.sum())
-        drawn = (
-            np.arange(total)
-            if total <= MOST_WINDOWS
-            else np.unique(np.random.default_rng(0).integers(total, size=MOST_WINDOWS))
-        )
+        bounds = np.linspace(0, total, min(total, most) + 1).round().astype(np.int64)
+        drawn = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
         for numbers in np.array_split(drawn, 1 + len(drawn) * (self.horizon + 1) // BLOCK):
             ranks = np.searchsorted(ends, numbers, side="right")
             keys = ranks * self._span + self._starts[series[ranks]] + numbers - (ends - counts)[ranks]
@@ -133,13 +133,15 @@ class Windows:
         return np.asarray(self._is_real(places, values).any(axis=1))
 
 
-def training_windows(survey: Survey, leads: dict[int, int], cycles: list[str], window: int, horizon: int) -> Windows:
+def training_windows(
+    survey: Survey, leads: dict[int, int], cycles: list[str], window: int, options: Options
+) -> Windows:
     """`leads` are the steps that some series were led by, which were trained on before."""
     starts = [leads.get(i) or first_origin(len(each), window) for i, each in enumerate(survey.series)]
-    windows = Windows(survey, starts, cycles, window, horizon)
+    windows = Windows(survey, starts, cycles, window, options)
     if not len(windows):  # a far value may be all there is, as in an update of one step, and so a new level
         unbounded = np.broadcast_to([[-np.inf], [np.inf]], survey.ranges.shape)
-        windows = Windows(Survey(survey.series, unbounded, []), starts, cycles, window, horizon)
+        windows = Windows(Survey(survey.series, unbounded, []), starts, cycles, window, options)
     if not len(windows):
         raise ValueError("no value of the series follows another, so there is nothing to learn from; give more of it")
     return windows

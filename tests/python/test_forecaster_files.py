@@ -61,7 +61,8 @@ def test_a_version_1_file_forecasts_as_it_did(name, tmp_path):
 
 
 def test_the_series_are_saved_as_a_few_tensors(tmp_path):
-    model = pyrnn.Forecaster(window=96, hidden_size=2, epochs=1).fit(wave(500 * 200).reshape(500, 100, 2))
+    model = pyrnn.Forecaster(window=96, hidden_size=2, ensemble_size=1, epochs=1, batch_size=2048)
+    model.fit(wave(500 * 200).reshape(500, 100, 2))
     model.save(tmp_path / "many")
     assert int.from_bytes((tmp_path / "many").read_bytes()[:8], "little") < 10_000  # the header's size
     np.testing.assert_array_equal(pyrnn.load(tmp_path / "many").predict(), model.predict())

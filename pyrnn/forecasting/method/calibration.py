@@ -1,5 +1,5 @@
 """Some of the latest windows sit out most of the run. They say how far to trust the networks over the regression,
-and how wide the intervals must be."""
+how much of the smoothed forecast to blend in, and how wide the intervals must be."""
 
 from __future__ import annotations
 
@@ -20,6 +20,10 @@ LATEST = 0.15  # of a series; more would leave a short one too little
 ENOUGH_LANES = 100  # whose latest windows sit out; the others' are the most valuable of all to train on
 MOST_OUTPUTS = 1 << 19  # that are measured, to bound the time
 TRUSTS = np.linspace(1, 0, 21)
+USUAL_TRUST = 0.7  # near the best on most real series, of which a few windows tell little
+HIGHEST_PRICE = 0.1  # of the regression's loss; a larger gain is believed, however few windows show it
+SHARES = np.linspace(0, 0.5, 11)  # of the smoothed forecast
+FLATTERY = 0.06  # of their errors; networks look about so much too good on dates that they saw in other lanes
 STRETCHES = np.geomspace(0.6, 3, 81)  # intervals fitted to training data are far more often too narrow
 
 
@@ -32,26 +36,33 @@ class ForecastCalibration(Calibration):
 
     def withhold(self, data: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
         windows: Windows = data.inputs.leading.batches.windows
-        lanes = len(windows.lanes.series) * windows.lanes.width
-        return windows.split_latest(LATEST, every=min(max(1, lanes // ENOUGH_LANES), 5))
+        return windows.split_latest(LATEST, every=_every_lane(windows))
 
     def measure(self, data: Dataset, rows: Array) -> None:
         head = self.predictor.head
         if not len(rows):
             return
-        independent = data.inputs.leading.batches.windows.independent(rows)
-        outputs, targets = self._outputs(data, rows[:: 1 + len(rows) * head.size // MOST_OUTPUTS])
+        windows: Windows = data.inputs.leading.batches.windows
+        independent = windows.independent(rows)
+        outputs, smoothed, targets = self._outputs(data, rows[:: 1 + len(rows) * head.size // MOST_OUTPUTS])
+        # Luck can give two independent windows' worth of loss, so that is the price of leaving the usual choice.
+        price = _point_loss(0 * outputs, targets) * min(HIGHEST_PRICE, 2 / independent)
+        losses = np.array([_point_loss(trust * outputs, targets) for trust in TRUSTS])
+        trust = self.found["trust"] = float(TRUSTS[np.argmin(losses + price * (TRUSTS - USUAL_TRUST) ** 2)])
         start = self.predictor.starting_bias().reshape(-1, outputs.shape[2])
-        losses = np.array([summed_loss(trust * outputs[:, None, :, :1], targets, [])[0] for trust in TRUSTS])
-        # Full trust must gain two independent windows' worth of loss, as luck can give; and at most a tenth of it.
-        price = losses[-1] * min(0.1, 2 / independent)
-        # The root, because the regression has seen these windows, and the networks have yet to.
-        trust = self.found["trust"] = float(np.sqrt(TRUSTS[np.argmin(losses + price * np.sqrt(TRUSTS))]))
+        outputs = start + trust * (outputs - start)
+
+        shifts = smoothed[:, :, None] - outputs[:, :, :1]
+        losses = np.array([_point_loss(outputs + share * shifts, targets) for share in SHARES])
+        flattery = FLATTERY if _every_lane(windows) > 1 else 0.0
+        share = float(SHARES[np.argmin(losses + (price - flattery * losses[0]) * SHARES)])
+        self.found["smoothing_share"] = share
         if head.quantiles:
-            self.found["stretch"] = self._stretch(start + trust * (outputs - start), targets, independent)
+            self.found["stretch"] = (1 + flattery) * self._stretch(outputs + share * shifts, targets, independent)
 
     def apply(self) -> None:
         trust, outputs = self.found["trust"], 1 + len(self.predictor.head.quantiles)
+        self.predictor.head.smoothing_share = self.found.get("smoothing_share", 0.0)
         starts = {"weight": 0, "bias": self.predictor.starting_bias()}
         for member in self.predictor.network.members:
             for name, weights in member.head.weights.items():
@@ -59,13 +70,16 @@ class ForecastCalibration(Calibration):
                 stretched = _stretched(blend, self.found.get("stretch", 1.0))
                 member.head.assign({name: stretched.reshape(weights.shape)})
 
-    def _outputs(self, data: Dataset, rows: Array) -> tuple[Array, Array]:
-        parts = []
-        for batch in self.predictor.batches(data.inputs.lengths, rows):
+    def _outputs(self, data: Dataset, rows: Array) -> tuple[Array, Array, Array]:
+        """The networks' corrections, those of the smoothed forecast, and the targets."""
+        predictor, windows, parts = self.predictor, data.inputs.leading.batches.windows, []
+        for batch in predictor.batches(data.inputs.lengths, rows):
             with untaped():
-                parts.append((self.predictor.outputs(data.inputs.tensors(batch)[UNNAMED]), data.targets.take(batch)[0]))
-        outputs, targets = map(np.concatenate, zip(*parts, strict=True))
-        return outputs, targets
+                outputs = predictor.outputs(data.inputs.tensors(batch)[UNNAMED])
+            smoothed = predictor.head.smoothed_corrections(windows.cut(batch.rows))
+            parts.append((outputs, smoothed, data.targets.take(batch)[0]))
+        outputs, smoothed, targets = map(np.concatenate, zip(*parts, strict=True))
+        return outputs, smoothed, targets
 
     def _stretch(self, outputs: Array, targets: Array, independent: float) -> float:
         """The factor under which as many values lie outside the quantiles as should. Counts of 0 tie with their
@@ -80,6 +94,16 @@ class ForecastCalibration(Calibration):
         best = STRETCHES[np.lexsort((np.abs(np.log(STRETCHES)), np.abs(excess)))[0]]
         # A few windows may be calm by luck, which is no reason to narrow the intervals.
         return float(best ** (independent / (independent + 20)) if best < 1 else best)
+
+
+def _every_lane(windows: Windows) -> int:
+    """One lane in so many has its latest windows sit out."""
+    lanes = len(windows.lanes.series) * windows.lanes.width
+    return min(max(1, lanes // ENOUGH_LANES), 5)
+
+
+def _point_loss(outputs: Array, targets: Array) -> float:
+    return summed_loss(outputs[:, None, :, :1], targets, [])[0]
 
 
 def _stretched(by_output: Array, factor: float) -> Array:

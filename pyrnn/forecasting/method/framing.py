@@ -57,10 +57,15 @@ class Frame:
     transform: Transform
     sizes: Array  # the mean absolute value, over the usual one
     spreads: Array  # over the size, and over the usual such ratio
-    observed: Array  # the share of the window that was no gap
+    known: Array  # (rows, window): False for a gap
     shocks: Array  # two columns
     intermittent: Array
     shares: Array  # in training: the spread over the lane's extent, and over the usual such ratio
+
+    @property
+    def observed(self) -> Array:
+        """The share of each window that was no gap."""
+        return np.asarray(self.known.mean(axis=1, keepdims=True))
 
     def weights(self, for_mean: Array) -> Array:
         """For a median each lane counts alike, and within one a miss counts by its size, as in MASE. A lane's extent
@@ -108,7 +113,7 @@ class Framing:
         effects = covariates.effect(scaled, self.effect_weights[cut.features])
         effects[sizes[:, 0] == 0] = 0  # what is dead stays so
         rest -= effects
-        pasts, shocks = without_shocks(bridge_gaps(rest[:, :window]), self.season)
+        pasts, shocks = without_shocks(_filled(rest[:, :window], self.season), self.season)
         origins, own_sizes = pasts[:, -1:], sizes / transform.units
         units = pasts.std(axis=1, keepdims=True) + LEAST_SPREAD * self.usual_spread * own_sizes
         units = np.where(intermittent, np.maximum(units, own_sizes), units)
@@ -126,7 +131,7 @@ class Framing:
             transform=transform,
             sizes=sizes / self.usual_sizes[cut.features, None],
             spreads=units / np.where(own_sizes > 0, own_sizes, np.inf) / self.usual_spread,
-            observed=(~np.isnan(cut.values[:, :window])).mean(axis=1, keepdims=True),
+            known=~np.isnan(cut.values[:, :window]),
             shocks=shocks / divisors,
             intermittent=intermittent,
             shares=self._shares(units * transform.units, cut.extents),
@@ -137,3 +142,15 @@ class Framing:
             return np.ones_like(spreads)
         shares = spreads / np.where(np.isfinite(extents) & (extents > 0), extents, np.nan) / self.usual_share
         return np.nan_to_num(shares, nan=1)
+
+
+def _filled(pasts: Array, season: int) -> Array:
+    """Without gaps. A series that is shorter than the window is led by copies of its first season."""
+    filled, window = bridge_gaps(pasts), pasts.shape[1]
+    short = np.flatnonzero(np.isnan(pasts[:, 0]))
+    if len(short) and season > 1:
+        firsts, steps = np.isnan(pasts[short]).argmin(axis=1)[:, None], np.arange(window)
+        is_copied = (steps < firsts) & (firsts + season <= window)
+        sources = np.where(is_copied, firsts + (steps - firsts) % season, steps)
+        filled[short] = np.take_along_axis(filled[short], sources, axis=1)
+    return filled

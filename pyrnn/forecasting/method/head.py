@@ -14,6 +14,7 @@ from pyrnn.forecasting.method.covariates import Covariates
 from pyrnn.forecasting.method.framing import Frame, Framing
 from pyrnn.forecasting.method.ridge import Ridge
 from pyrnn.forecasting.method.selection import aims_at_mean, covariate_lags
+from pyrnn.forecasting.method.smoothing import smoothed_forecast
 from pyrnn.native import Array
 
 WEIGHT_COLUMNS = 2  # follow a row's targets: the weights of its absolute and of its squared errors
@@ -32,6 +33,7 @@ class Corrections(Horizon):
     framing: Framing
     ridge: Ridge
     quantile_starts: Array  # (steps, quantiles) of the regression's misses
+    smoothing_share: float = 0.0  # of the point forecast, that is the smoothed forecast's
 
     def prepare(self, cut: Cut) -> Prepared:
         frame = self.framing.frame(cut, self.covariates)
@@ -41,7 +43,29 @@ class Corrections(Horizon):
         for_mean = aims_at_mean(frame, self.error)
         weights = frame.weights(for_mean)
         targets = np.concatenate([frame.targets - guess, weights * ~for_mean, weights * for_mean], axis=1)
-        return Prepared(inputs, targets, lambda outputs: frame.restore(guess[:, :, None] + outputs))
+
+        def restore(outputs: Array) -> Array:
+            forecasts = guess[:, :, None] + outputs
+            if self.smoothing_share:
+                forecasts += self.smoothing_share * (self._smoothed(frame)[:, :, None] - forecasts[:, :, :1])
+            return self._with_plain_zeros(frame.restore(forecasts), cut.values[:, : self.window], frame.intermittent)
+
+        return Prepared(inputs, targets, restore)
+
+    def smoothed_corrections(self, cut: Cut) -> Array:
+        """(rows, steps): what the networks would have to give, to agree with the smoothed forecast."""
+        frame = self.framing.frame(cut, self.covariates)
+        return np.asarray(self._smoothed(frame) - self.ridge.predict(frame, self.covariates))
+
+    def _with_plain_zeros(self, forecasts: Array, pasts: Array, intermittent: Array) -> Array:
+        """A lower quantile that is nearer to 0 than to any sale is 0, or each step without a sale would lie below."""
+        least_sales = pasts.min(axis=1, keepdims=True, where=pasts > 0, initial=np.inf)
+        limits = np.where(intermittent, least_sales / 2, 0)[:, :, None]
+        is_lower = np.array([False, *(quantile < 0.5 for quantile in self.quantiles)])
+        return np.where(is_lower & (forecasts > 0) & (forecasts < limits), 0, forecasts)
+
+    def _smoothed(self, frame: Frame) -> Array:
+        return smoothed_forecast(frame.changes, frame.known, self.framing.season, self.steps)
 
     @cached_property
     def input_sizes(self) -> tuple[int, int]:

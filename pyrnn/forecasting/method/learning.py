@@ -16,7 +16,7 @@ from pyrnn.native import Array
 from pyrnn.options import Options
 
 SHORTEST_WINDOW, LONGEST_WINDOW = 16, 768  # automatic ones: enough to average out noise, and still quick to train
-ROUNDS = 4  # of a short season in a window, so that its shape stands out from the noise
+ROUNDS = 6  # of a short season in a window, so that its shape stands out from the noise
 LONG_SEASON = 100  # steps; several such seasons would make a window that costs more than it is worth
 SAMPLED_SERIES = 5000  # whose covariates give the scales
 
@@ -29,7 +29,7 @@ def learn_head(panel: Panel, survey: Survey, options: Options) -> tuple[Correcti
         )
     longest, seasons = max(series, key=len), seasons_of(survey)
     window, cycles = choose_window(series, seasons, options), cycles_of(longest.calendar, len(longest))
-    windows = training_windows(survey, {}, cycles, window, options.horizon)
+    windows = training_windows(survey, {}, cycles, window, options)
     some = np.argsort(survey.ranks[:, 0])[:: 1 + len(series) // SAMPLED_SERIES]
     covariates = Covariates.learn(roles, cycles, [c for i in some if (c := series[i].covariates) is not None])
     error = "auto" if options.loss is None else options.error

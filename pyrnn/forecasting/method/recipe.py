@@ -6,7 +6,7 @@ from pyrnn.forecasting.method.calibration import calibrate_forecasts
 from pyrnn.training.recipe import Recipe
 
 # A set of middling size, such as one long series with covariates, gains from more epochs than a large one needs.
-MIDDLING = Recipe(epochs=15, fewest_updates=300, most_updates=1500)
+MIDDLING = Recipe(epochs=15, fewest_updates=300, most_updates=1000)
 
 
 class ForecastRecipe(Recipe):
@@ -15,4 +15,5 @@ class ForecastRecipe(Recipe):
         return max(super().automatic_epochs(*sizes), MIDDLING.automatic_epochs(*sizes))
 
 
-RECIPE = ForecastRecipe(epochs=5, fewest_updates=300, most_updates=4500, calibration=calibrate_forecasts, warmup=0.02)
+# `most_updates` is just over one pass through ENOUGH_WINDOWS, since calibration needs a second.
+RECIPE = ForecastRecipe(epochs=5, fewest_updates=300, most_updates=2100, calibration=calibrate_forecasts, warmup=0.02)
