@@ -3,6 +3,7 @@
 import ctypes
 import re
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -68,11 +69,15 @@ def _added(enter: Contestant, problem: Problem) -> int:
     """Counts the results and any repacked weights, but not the inputs or the weights themselves."""
     # A tiny problem loads the code and starts the threads, and leaves no buffers that the real one could use.
     enter(replace(problem, shape=replace(problem.shape, time=2, inputs=16, hidden=16))).run()
-    entry = enter(problem)
+    return peak_added_by(enter(problem).run)
+
+
+def peak_added_by(call: Callable[[], object]) -> int:
+    """In resident bytes."""
     ctypes.CDLL(None).malloc_trim(0)  # or the call could hide in memory that the set-up freed
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _status("VmRSS")
-    entry.run()
+    call()
     return _status("VmHWM") - before
 
 

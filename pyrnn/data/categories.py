@@ -15,6 +15,7 @@ from pyrnn.native import Array
 
 _NUMBER = r"\W{0,2}\d[\d\s.,'’]*(?:[eE][-+]?\d+)?(?:\W{1,2}|\s\S{1,4})?|\W?\d*[.,]\d+\S{0,4}"  # "1,5", "12 kW", "<0.1"
 _DATE = r"(?:[^\W\d]+\W+){0,2}(?:\d{1,4}[-/.]\d{1,2}|\d{1,2}:\d\d|\d{1,2}\W+[^\W\d]{3,9}\W+\d\d|\d{1,2},? \d{4}).*"
+_is_plain_number = re.compile(r"\s*[-+]?[0-9]*\.?[0-9]+\s*").fullmatch  # so it is not what kept its column from parsing
 _looks_measured = re.compile(f"{_NUMBER}|{_DATE}").fullmatch
 
 
@@ -25,7 +26,8 @@ def refuse_measurements(place: str, cells: list[Any]) -> None:
     measured = [cell for cell in counts if isinstance(cell, str) and _looks_measured(cell.strip())]
     is_most = 2 * len(measured) > len(counts) or 2 * sum(counts[cell] for cell in measured) > counts.total()
     if other or is_most:
-        example = next((cell for cell in counts if isinstance(cell, str) and other), (other or measured)[0])
+        texts = [cell for cell in counts if isinstance(cell, str)]
+        example = next((cell for cell in texts if not _is_plain_number(cell)), (texts or other)[0])
         raise TypeError(
             f"{place} is not numeric (it holds {example!r}), but holds numbers or dates, so it is not read as a "
             "category; convert it to numbers, or drop it"

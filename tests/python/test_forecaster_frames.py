@@ -94,6 +94,8 @@ def test_a_lacking_future_says_what_is_needed(model, future, message):
         (HISTORY.assign(y=HISTORY.y.astype(str).str.replace(".", ",")), "column 'y'"),
         (pd.concat([HISTORY, HISTORY[5:6]]), "2023-12-19.* twice for 'east'"),
         (HISTORY.drop(columns=["unique_id", "weather"]), "id_column"),
+        (HISTORY.assign(unique_id=["east ", *HISTORY.unique_id[1:]]), "'east ' and 'east', which look alike"),
+        (HISTORY.assign(price=[*map(str, range(len(HISTORY) - 1)), "#DIV/0!"]), "column 'price'.*#DIV/0!"),
         (HISTORY.assign(ds=HISTORY.ds.dt.strftime("%Y%m%d").astype(int)), "dates as numbers"),
         (pd.DataFrame({"ds": [f"01/{m:02}/2024" for m in range(1, 13)], "y": 1.0}), "day or the month"),
     ],

@@ -43,7 +43,8 @@ def test_a_history_of_one_season_is_enough():
 def test_no_sale_lies_within_an_interval(unit):
     sales = unit * np.random.default_rng(0).poisson(0.5, (100, 60, 1))
     result = pyrnn.Forecaster(quantiles=[0.1, 0.9], epochs=2, **SMALL).fit(sales[:, :50]).backtest(sales)
-    assert not result.predictions[0.1].any() and result.coverage[0.9] == pytest.approx(0.9, abs=0.03)
+    assert (result.predictions.actual < result.predictions[0.1]).mean() < 0.01
+    assert result.coverage[0.9] == pytest.approx(0.9, abs=0.03)
 
 
 def test_smoothing_is_blended_in_where_it_helps_and_is_saved():

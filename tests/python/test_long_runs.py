@@ -117,9 +117,10 @@ import helpers, numpy as np, pyrnn, pyrnn.forecasting.windows
 pyrnn.forecasting.windows.MOST_WINDOWS = 2000
 series = np.load({str(tmp_path / "x.npy")!r}, mmap_mode="r")
 helpers.allow_memory(150_000_000)
-print(pyrnn.Forecaster(horizon=2, window=8, hidden_size=2, epochs=1).fit(series).predict().shape)
+model = pyrnn.Forecaster(horizon=2, window=8, hidden_size=2, epochs=1).fit(series)
+print(model.predict().shape, model.backtest(series, start=100_000, stride=10_000).forecasts)
 """
-    assert run_python("-c", script, PYRNN_NUM_THREADS="2") == "(2, 100)\n"
+    assert run_python("-c", script, PYRNN_NUM_THREADS="2") == "(2, 100) 40\n"
 
 
 def test_an_output_that_cannot_fit_is_refused_before_it_is_written():

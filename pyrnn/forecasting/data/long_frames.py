@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrnn.data.unicode import clean_token
 from pyrnn.forecasting.data.calendar import Calendar, local_clock, seconds_of_week
 from pyrnn.forecasting.data.spacing import kind_of, place
 from pyrnn.forecasting.data.tables import Table
@@ -45,6 +46,7 @@ def series_numbers(table: Table, id_columns: list[str]) -> tuple[Array, list[Any
         if (codes < 0).any():
             raise ValueError(f"{table.place_of(column)} has a missing id in row {np.argmin(codes)}; drop that row")
         ids = distinct.to_list()
+        _refuse_lookalikes(table.place_of(column), ids)
         if len(keys) > 1:
             pairs, codes = np.unique(numbers.astype(np.int64) * len(ids) + codes, return_inverse=True)
             keys = [(*keys[pair // len(ids)], ids[pair % len(ids)]) for pair in pairs.tolist()]
@@ -54,6 +56,17 @@ def series_numbers(table: Table, id_columns: list[str]) -> tuple[Array, list[Any
     order = sorted(range(len(keys)), key=lambda i: [(isinstance(part, str), part) for part in keys[i]])
     ranks = np.argsort(order).astype(np.int32)
     return ranks[numbers], [keys[i][0] if len(keys[i]) == 1 else keys[i] or None for i in order]
+
+
+def _refuse_lookalikes(place: str, ids: list[Any]) -> None:
+    """A stray space, or another encoding of an accent, would cut a series in two."""
+    spellings: dict[str, str] = {}
+    for each in ids:
+        if isinstance(each, str) and (other := spellings.setdefault(clean_token(each).strip(), each)) != each:
+            raise ValueError(
+                f"{place} has the ids {other!a} and {each!a}, which look alike; if they are one series, spell them "
+                "the same, as with str.strip() and str.normalize('NFC'), or else rename one"
+            )
 
 
 def arrange(
