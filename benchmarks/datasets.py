@@ -16,6 +16,10 @@ Text is UTF-8. TSV files have two columns, no header and no quoting.
 | word_vectors_en | | vectors.100d.txt.gz: all-MiniLM-L6-v2's input table, by PCA | Reimers and others |
 | cmudict_g2p | read_pronunciations | .tsv: word, phones with spaces and no stress | Carnegie Mellon University |
 | mnist_captions | read_captions | .npz: images (N, 28, 84); captions (N,) | digits: NIST; LeCun, Cortes and Burges |
+| optdigits_captions | read_captions | .npz: the same, of one to four smaller digits | digits: Alpaydin and Kaynak |
+| ucr | | NAME.npz: X_train, X_test (N, T, channels); y_train, y_test | the UCR and UEA archives' donors |
+| cmapss_fd001 | | engines.npz: train, test (rows, 26); test_rul | Saxena, Goebel, Simon and Eklund (NASA) |
+| silverbox | | signals.npz: train, test_multisine, test_arrow (T, 2) | Wigren and Schoukens |
 | fraktur_lines | read_transcribed | .npz: x (columns, 32), end to end; lengths; text | Johannes Baiter and volunteers |
 | fsdd | read_transcribed | .npz: x (frames, 40) of log-mel power; lengths; text | Zohar Jackson and contributors |
 | fsdd | read_digit_strings | connected_SPLIT.tsv: recordings to join, their digits | composed from those |

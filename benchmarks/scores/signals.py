@@ -1,4 +1,4 @@
-"""Speech, images and sensors."""
+"""Classifying short recordings of speech."""
 
 from __future__ import annotations
 
@@ -10,4 +10,5 @@ from benchmarks.scores.trial import Job, with_defaults
 
 JOBS: dict[str, Job] = {
     "japanese_vowels": partial(with_defaults, pyrnn.ManyToOne, datasets.read_series_npz, "japanese_vowels"),
+    "fsdd_digits": partial(with_defaults, pyrnn.ManyToOne, datasets.read_transcribed, "fsdd"),
 }

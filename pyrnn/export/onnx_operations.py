@@ -40,6 +40,7 @@ class Translation:
         # A lone recurrent stack gets inputs and outputs for its state, so that a runtime can feed it in pieces.
         recurrences = [call for call in calls if call.name == "recur"]
         self._exposes_state = len(recurrences) == 1 and recurrences[0].arguments["state"] is None
+        self._exposes_state &= all(call.name != "with_changes" for call in calls)  # a piece would lack its last frame
         for call in calls:
             translate = TRANSLATIONS.get(call.name)
             if translate is None:

@@ -35,6 +35,18 @@ def _on_images(translation: Translation, x: nn.Tensor, operator: str, *weights: 
     return value._replace(name=op("Reshape", y, op("Concat", op("Shape", value.name, end=-1), [-1], axis=0)))
 
 
+def with_changes(translation: Translation, frames: nn.Tensor, channels: int) -> Value:
+    op, value = translation.graph.op, translation.of(frames)
+    before = op("Concat", op("Slice", value.name, [0], [1], [1]), op("Slice", value.name, [0], [-1], [1]), axis=1)
+    parts = (op("Reshape", part, [0, 0, -1, channels]) for part in (value.name, op("Sub", value.name, before)))
+    return value._replace(name=op("Reshape", op("Concat", *parts, axis=-1), [0, 0, -1]))
+
+
+def max_over_places(translation: Translation, x: nn.Tensor, channels: int) -> Value:
+    op, value = translation.graph.op, translation.of(x)
+    return value._replace(name=op("ReduceMax", op("Reshape", value.name, [0, 0, -1, channels]), axes=[2], keepdims=0))
+
+
 def slopes(translation: Translation, x: nn.Tensor) -> Value:
     graph, value = translation.graph, translation.of(x)
     op, lengths = graph.op, graph.cast(graph.op("Unsqueeze", graph.op("Max", value.lengths, 1), [1, 2]), np.float32)
@@ -88,6 +100,8 @@ def _step(origin: str, table: Any, graph: Graph, *states_and_steps: str) -> list
 
 TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "max_pool2d": max_pool2d,
+    "max_over_places": max_over_places,
+    "with_changes": with_changes,
     "slopes": slopes,
     "Conv2d.forward": conv2d,
     "FilterBank.forward": filter_bank,

@@ -30,6 +30,8 @@ from pyrnn.native import Array, split
 from pyrnn.options import Options
 from pyrnn.predictor import Network, Predictor, stacked
 from pyrnn.training.crf_calibration import calibrate_tags
+from pyrnn.training.loop import Training
+from pyrnn.training.polishing import PolishingTraining
 from pyrnn.training.recipe import Recipe
 
 # Under bptt="auto". A batch of 32 whole sequences then takes at most about 0.5 GB, and pieces train side by side.
@@ -124,6 +126,13 @@ class ManyToMany(Labeller):
 
     def _recipe_for(self, predictor: Predictor) -> Recipe:
         return replace(self._recipe, epochs=10) if predictor.inputs.lexicons else self._recipe
+
+    def _training_type(
+        self, predictor: Predictor, options: Options, data: Dataset, shards: Shards
+    ) -> Callable[..., Training]:
+        is_plain_regression = options.task == "regression" and not (options.quantiles or callable(options.loss))
+        may_be_noiseless = is_plain_regression and not predictor.inputs.lexicons
+        return PolishingTraining if may_be_noiseless and options.epochs == "auto" else Training
 
     def _learn_head(self, examples: Examples, options: Options, classes: Any, shards: Shards) -> Head:
         head = super()._learn_head(examples, options, classes, shards)

@@ -15,11 +15,13 @@ from pyrnn.data.batches import Dataset
 from pyrnn.data.containers import is_frame, plain
 from pyrnn.data.reading import read_labels, read_tokens, read_vectors
 from pyrnn.data.shards import Shards
+from pyrnn.data.values import Values
 from pyrnn.heads import Classes, Flags, Head, Numbers
 from pyrnn.inputs import Inputs
 from pyrnn.inputs.fields import Examples
 from pyrnn.models.documentation import documented
 from pyrnn.models.labeller import Labeller
+from pyrnn.models.networks.chrono import lengthen_memory
 from pyrnn.models.networks.readers import Summarizer
 from pyrnn.models.networks.users import UsersNetwork
 from pyrnn.models.reservoir.continuing import ReadoutFineTuning, ReadoutUpdate
@@ -97,6 +99,16 @@ class ManyToOne(Labeller):
             initializer = Blank()  # its weights are drawn to suit the data
         named = options.replaced(cell="lstm") if options.cell == "auto" else options
         return super()._assemble(named, inputs, head, initializer)
+
+    def _build(
+        self, examples: Examples, options: Options, rng: np.random.Generator, classes: Any, shards: Shards
+    ) -> Predictor:
+        predictor = super()._build(examples, options, rng, classes, shards)
+        network, lengths = predictor.network, examples.inputs.lengths
+        if isinstance(network, Summarizer) and isinstance(examples.inputs.leading, Values) and options.epochs == "auto":
+            steps, count = shards.total("the lengths", np.array([lengths.sum(), len(lengths)]))
+            lengthen_memory(network.layers, steps / count)
+        return predictor
 
     def _training_options(self) -> Options:
         if self.cell == BOTH:

@@ -15,7 +15,7 @@ from pyrnn.options import Options
 from pyrnn.predictor import Predictor
 from pyrnn.training.recipe import Recipe
 
-IMAGE_EPOCHS = 10  # convolutions learn in fewer passes than a dense layer, and each takes longer
+IMAGE_EPOCHS = 6  # convolutions learn in fewer passes than a dense layer, and each takes longer
 
 
 @documented

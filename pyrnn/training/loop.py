@@ -45,6 +45,7 @@ class Position:
     rehearsing: bool = False  # in the run that only measures the calibration
     joined: bool = False  # the samples that calibration withheld are back in
     record: dict[str, float] = field(default_factory=dict)  # of the last finished epoch
+    extended_to: int = 0  # epochs, if the run turned out to need more than were planned
     stopped: bool = False  # by a callback
 
 
@@ -73,14 +74,13 @@ class Training:
         updates = len(self._batches())
         self.epochs = recipe.automatic_epochs(updates, max(steps, 1)) if options.epochs == "auto" else options.epochs
         self._planned_updates = updates * self.epochs
-        self.calibration = None
+        self.calibration, self._first_weights = None, dict[str, Array]()
         if self.automatic and self.epochs > 1 and recipe.calibration:  # one epoch memorises nothing
             self.calibration = recipe.calibration(predictor, data, shards)
         if self.calibration and validation is None:
             self.rows, self.withheld = self.calibration.withhold(data, self._generator(1))
-            is_costly = shards.all("rehearsing", len(self.withheld) > COSTLY_SHARE * len(data))
-            self.at.rehearsing = recipe.rehearses and is_costly and options.max_time is None
-        self._first_weights = copy.deepcopy(predictor.trained_weights()) if self.at.rehearsing else {}
+            if recipe.rehearses:
+                self._plan_rehearsal()
         smoothing = recipe.label_smoothing if self.calibration else options.label_smoothing
         self.updater = Updater(predictor, optimizer, data, self._generator(0), shards, smoothing)
 
@@ -115,6 +115,13 @@ class Training:
                 "learn from; allow more time"
             )
         self._finish()
+
+    def _plan_rehearsal(self) -> None:
+        """If the withheld samples would be missed, and there is no limit to the time."""
+        assert self.withheld is not None
+        is_costly = self.shards.all("rehearsing", len(self.withheld) > COSTLY_SHARE * len(self.data))
+        self.at.rehearsing = is_costly and self.options.max_time is None
+        self._first_weights = copy.deepcopy(self.predictor.trained_weights()) if self.at.rehearsing else {}
 
     def _rehearse(self) -> None:
         """A whole run without the withheld samples, to measure the calibration. Then all starts again, with them."""
@@ -229,6 +236,7 @@ class Training:
         for name, array in self.optimizer.averages().items():
             array[...] = arrays[f"averages/{name}"]
         self.best, self.optimizer.steps, self.began = group("best"), run["steps"], self.began - run["seconds"]
+        self.epochs = self.at.extended_to or self.epochs
         self.history.update(run["history"])
         self.updater.rng.bit_generator.state = run["generators"][self.shards.own]
         self.updater.carry.kept = group(f"state {self.shards.own}")

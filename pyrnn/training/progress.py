@@ -12,6 +12,8 @@ from typing import Any
 class Progress:
     """Shows nothing."""
 
+    epochs = 0
+
     def advance(self, done: float) -> None:
         """`done` is the share of the run that is over."""
 

@@ -52,13 +52,13 @@ class Updater:
     ) -> None:
         self.predictor, self.optimizer, self.data, self.rng, self.shards = predictor, optimizer, data, rng, shards
         self.carry, self._parameters = Carry(predictor.network), optimizer.trained()
-        self._smoothing, self._count = smoothing, 0
+        self._smoothing, self._count, self.drops = smoothing, 0, True
         self._proven: dict[str, Array] | None = None  # weights that gave a finite loss
         self._last_good: Batch | None = None
 
     def update(self, batch: Batch, totals: Totals, epoch: int) -> None:
         (_, loss, targets), gradients = self.predictor.loss_and_gradients(
-            self.data, batch, self._parameters, self.carry, self.rng, self._smoothing
+            self.data, batch, self._parameters, self.carry, self.rng if self.drops else None, self._smoothing
         )
         if self.shards.count > 1:
             loss, targets, gradients = self._joined_over_shards(loss, targets, gradients)

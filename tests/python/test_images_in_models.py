@@ -9,6 +9,7 @@ from helpers import assert_close, assert_same
 
 import pyrnn
 from pyrnn import nn
+from pyrnn.models.networks.pixels import FrameReader
 
 SHAPES = {"bar": np.outer([0, 1, 0], [1, 1, 1]), "post": np.outer([1, 1, 1], [0, 1, 0]), "block": np.ones((3, 3))}
 
@@ -54,6 +55,22 @@ def test_a_label_that_needs_shape_and_motion():
     assert convolves(model) and model.score(videos[600:], labels[600:]) > 0.9
 
 
+def test_a_label_that_is_a_place():
+    videos, _, _ = clips(400)
+    labels = videos.sum(axis=(1, 3)).argmax(axis=1) < 5
+    model = pyrnn.ManyToOne(epochs=12, random_state=0).fit(videos[:300], labels[:300])
+    assert model.score(videos[300:], labels[300:]) > 0.95
+
+
+def test_a_frames_gradients_are_right_and_no_clip_sees_its_neighbour():
+    frames = [np.random.default_rng(steps).normal(size=(steps, 8 * 9 * 2)) for steps in (3, 0, 1, 2)]
+    with nn.seeded(0):
+        reader = FrameReader((8, 9, 2), "float64")
+    alone = [reader(nn.sequences([clip])).values for clip in frames]
+    assert_same(reader(nn.sequences(frames)).values, np.concatenate(alone))
+    nn.check_gradients(reader, lambda reader: nn.sum(nn.tanh(reader(nn.sequences(frames)))))
+
+
 @pytest.mark.parametrize("channels_at", [2, 4])
 def test_a_video_model_streams_and_exports(channels_at, tmp_path):
     videos, _, ways = clips(20)
@@ -67,7 +84,6 @@ def test_a_video_model_streams_and_exports(channels_at, tmp_path):
     model.to_onnx(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     fed = {"x": videos[:3].reshape(3, 4, -1), "lengths": np.full(3, 4)}
-    fed |= {state.name: np.zeros((1, 3, 5), "f4") for state in session.get_inputs() if state.name not in fed}
     assert_close(session.run(None, fed)[0], wanted, 1e-5)
 
 

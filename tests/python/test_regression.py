@@ -9,6 +9,7 @@ import torch
 from helpers import assert_close, assert_same
 
 import pyrnn
+from pyrnn.training import polishing
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(3000, 4, 2))
@@ -58,6 +59,27 @@ def test_quantiles_have_their_share_of_new_targets_below_them(model, y, tmp_path
     fed = {"x": X[1000:1003], "lengths": np.full(3, 4)}
     fed |= {state.name: np.zeros((state.shape[0], 3, 16), "f4") for state in session.get_inputs()[2:]}
     assert_close(session.run(None, fed)[0].reshape(predicted[:3].shape), predicted[:3], 1e-4)
+
+
+def test_only_a_run_without_noise_is_extended_and_it_resumes(monkeypatch, tmp_path):
+    monkeypatch.setattr(polishing, "MORE_EPOCHS", 1)
+    model = pyrnn.ManyToMany(task="regression", hidden_size=16, dropout=0.02, batch_size=64, random_state=0)
+    planned, y = model.fit(X, NOISY).history_.epochs, X[:, :, 0].cumsum(axis=1)
+    wanted, error = model.fit(X, y).state_dict(), 1 - model.score(X, y)
+    assert model.history_.epochs > planned
+    model.fit(X, y, checkpoint=tmp_path / "run", callbacks=[lambda _, record: record["epoch"] == planned + 1])
+    assert_same(model.fit(X, y, checkpoint=tmp_path / "run").state_dict(), wanted)
+    assert error < (1 - model.set_params(epochs=planned).fit(X, y).score(X, y)) / 2
+
+
+def test_gates_start_to_suit_long_series():
+    def longest_memory(steps, **options):
+        model = pyrnn.ManyToOne(task="regression", hidden_size=4, learning_rate=1e-9, **options)
+        model.fit(np.ones((2, steps, 1)), [0.0, 1.0], callbacks=[lambda *_: True])
+        return 1 + np.exp(model.state_dict()["layers.bias_ih_l0"][4:8].max())
+
+    assert longest_memory(300) == pytest.approx(300, rel=1e-3)
+    assert longest_memory(10) == longest_memory(300, epochs=1) == pytest.approx(1 + np.e)
 
 
 def test_they_need_a_regression():

@@ -2,6 +2,7 @@
 
 import copy
 import io
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -165,7 +166,8 @@ def test_fine_tune_moves_a_regression_to_the_new_data():
     assert model.fine_tune(NEW[:60], TRUE[:60] + 1).score(NEW[60:], TRUE[60:] + 1) > 0.8
 
 
-def test_a_watched_run_has_epochs_and_resumes(tmp_path):
+def test_a_watched_run_has_epochs_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(pyrnn.ManyToOne, "_recipe", replace(pyrnn.ManyToOne._recipe, fewest_updates=60))
     model, path = pyrnn.ManyToOne(task="regression", random_state=0), tmp_path / "run"
     wanted = model.fit(X, y).state_dict()
     for stop in (3, model.history_.epochs - 1):

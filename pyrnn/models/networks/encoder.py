@@ -10,7 +10,7 @@ from pyrnn import nn
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.inputs import SEQUENCES, Inputs
 from pyrnn.inputs.codecs import vectors_of
-from pyrnn.models.networks.pixels import ImageReader
+from pyrnn.models.networks.pixels import FrameReader, ImageReader
 from pyrnn.nn.recurrent import CELLS, Layer
 from pyrnn.options import Options
 from pyrnn.predictor import Network, Tensors
@@ -89,7 +89,12 @@ class Embedder(Network):
         for name, codec in inputs.codecs.items():
             self.widths[name] += getattr(codec, "pretrained_size", 0)
         self.image_names = inputs.image_names
-        self.images = [ImageReader(inputs.codecs[name].row_shape, self.precision) for name in self.image_names]
+        self.images: list[Any] = [
+            (FrameReader if self.kinds[name] in SEQUENCES else ImageReader)(
+                inputs.codecs[name].row_shape, self.precision
+            )
+            for name in self.image_names
+        ]
         self.widths |= {name: reader.outputs for name, reader in zip(self.image_names, self.images, strict=True)}
         self.context_names = [name for name, kind in self.kinds.items() if kind not in SEQUENCES]
 

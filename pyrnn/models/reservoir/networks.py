@@ -19,6 +19,8 @@ from pyrnn.options import Options
 from pyrnn.predictor import Network, Tensors
 
 FILTERS, TREND_UNITS = 1024, 512  # half as many filters lose about half a point on small sets
+TREND_INPUTS = 2, 3, 4  # of a unit: few, so that noisy channels spoil few units
+TREND_GAIN = 2.0  # the deviation of what a unit reads, at which tanh bends well within the data
 AGE_WEIGHT = 0.6  # when the steps above a threshold came is a noisier feature than how many there were
 LEAST_DEVIATION = 0.01  # so that a feature that hardly varied in training is not blown up
 FEATURE_SIZE = 0.005  # small, so that a step of `partial_fit` moves the outputs about as far as a trained network's
@@ -41,7 +43,10 @@ class Trends(nn.Dense):
         super().__init__(2 * channels, TREND_UNITS, tanh=True, precision=precision)
 
     def draw(self, summaries: Array, rng: np.random.Generator) -> None:
-        weight = rng.normal(size=self.weight.shape) / np.sqrt(self.inputs) / (summaries.std(axis=0) + LEAST_DEVIATION)
+        deviations, shape = summaries.std(axis=0), self.weight.shape
+        ranks = (rng.random(shape) + (deviations < 1e-6)).argsort(axis=1).argsort(axis=1)  # constant ones come last
+        weight = rng.normal(size=shape) * (ranks < rng.choice(TREND_INPUTS, (self.outputs, 1)))
+        weight *= TREND_GAIN / np.linalg.norm(weight, axis=1, keepdims=True) / (deviations + LEAST_DEVIATION)
         self.assign({"weight": weight, "bias": rng.normal(size=self.outputs) - weight @ summaries.mean(axis=0)})
 
     def _set_precision(self, precision: str) -> None:

@@ -113,6 +113,8 @@ class AutoTraining(ReservoirTraining):
         self._is_promising, self._is_enough = self.shards.first("the reservoir's trial", verdict)
         if self._is_promising:
             self.rows, self.withheld, self.calibration = rows, withheld, calibration
+            if self._only_judges and self.validation is None:
+                self._plan_rehearsal()
 
     def train(self, name: str, callbacks: Sequence[Callback]) -> None:
         is_watched = (
@@ -135,7 +137,7 @@ class AutoTraining(ReservoirTraining):
 
     def _withhold(self, rng: np.random.Generator) -> tuple[Array, Array]:
         if (groups := self._fitter.groups) is None:
-            return hold_out(len(self.data), min(0.1, JUDGES / len(self.data)), None, rng)  # more would cost accuracy
+            return hold_out(len(self.data), min(0.2, JUDGES / len(self.data)), None, rng)
         is_aside = np.isin(groups, rng.permutation(np.unique(groups))[::5])
         return np.flatnonzero(~is_aside), np.flatnonzero(is_aside)
 
@@ -219,8 +221,8 @@ class AutoTraining(ReservoirTraining):
         weights = row_weights(self.predictor, data, Batch(self._judges), targets, lengths)
         blends = (of_network + share * (of_reservoir - of_network) for share in SHARES)
         losses = self.shards.total("the shares", np.array([summed_loss(head, b, targets, weights) for b in blends]))
-        if isinstance(head, Numbers):  # in nats, if the errors are normal
-            losses = self.shards.total("the judges", len(targets)) / 2 * np.log(losses + 1e-30)
+        if isinstance(head, Numbers):  # half of the nats that normal errors would give, since real ones have tails
+            losses = self.shards.total("the judges", len(targets)) / 4 * np.log(losses + 1e-30)
         expected = float(self._is_enough)
         return float(SHARES[np.argmin(losses + PRICE * (expected != SHARES))])
 
