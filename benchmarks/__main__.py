@@ -31,7 +31,7 @@ SECTIONS = {
     "parts": ([parts.run], [2]),
     "crf": ([crf.run], [1, 2]),
     "ctc": ([transcription.run_ctc], [2]),
-    "transcriber": ([transcription.run_epochs], [2]),
+    "transcriber": ([transcription.run_epochs, transcription.run_hours], [2]),
     "text": ([text.run], [2]),
     "memory": ([memory.run], [2]),
     "peak": ([peak.run], [1, 2]),

@@ -1,4 +1,4 @@
-"""CTC, and an epoch of a transcriber's training, against tuned PyTorch."""
+"""CTC, and an epoch of a transcriber's training, against tuned PyTorch; and what a long recording takes."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,6 +11,7 @@ import numpy as np
 
 import pyrnn
 from benchmarks import datasets, report, timing
+from benchmarks.memory import MIB, peak_added_by
 from benchmarks.process import isolated
 from benchmarks.report import Record
 from pyrnn import nn
@@ -27,6 +28,7 @@ SIZES = {
 EPOCHS = 2  # the faster counts, so that oneDNN's first sight of a shape does not
 SAMPLES = 800  # of each set's training split
 CELLS = "gru", "lstm"  # the default, and the one for which PyTorch has a fused kernel
+FRAMES_AN_HOUR = 360_000
 READERS = {"fsdd": datasets.read_digit_strings, "fraktur_lines": datasets.read_transcribed}
 
 
@@ -55,6 +57,29 @@ def run_epochs(threads: int, options: Namespace) -> list[Record]:
     )
     report.table(f"Transcriber {report.on(threads)}: an epoch of {SAMPLES} samples", columns, rows)
     return records
+
+
+def run_hours(threads: int, options: Namespace) -> list[Record]:
+    if not (options.data and (options.data / "fsdd").is_dir()):
+        return []
+    X, y = (part[:SAMPLES] for part in datasets.read_digit_strings(options.data / "fsdd", "train"))
+    model, speech = pyrnn.Transcriber(epochs=5, random_state=0).fit(X, y), np.concatenate(X)
+    records = [
+        {"hours": hours, "beam": beam}
+        | isolated(threads, _transcribe, threads, model, speech, hours, beam, hoard=False)
+        for beam in (1, 16)
+        for hours in (1, 4)
+    ]
+    rows = ([r["hours"], r["beam"], report.duration(r["seconds"]), f"{r['bytes'] / MIB:.1f}"] for r in records)
+    report.table(f"One long recording {report.on(threads)}", ["hours", "beam", "time", "MiB added"], rows)
+    return records
+
+
+def _transcribe(threads: int, model: pyrnn.Transcriber, speech: Array, hours: int, beam: int) -> Record:
+    pyrnn.set_num_threads(threads)
+    frames = np.resize(speech.astype(np.float32), (hours * FRAMES_AN_HOUR, speech.shape[1]))
+    call = partial(model.predict, [frames], beam)
+    return {"threads": threads, "bytes": peak_added_by(call), "seconds": timing.seconds(call)}
 
 
 def _times(record: Record) -> list[str]:

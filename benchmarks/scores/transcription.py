@@ -25,7 +25,9 @@ def fraktur_lines(trial: Trial) -> Scores:
 def fsdd_strings(trial: Trial) -> Scores:
     folder = trial.data / "fsdd"
     model = trial.fit(pyrnn.Transcriber(), *datasets.read_digit_strings(folder, "train"))
-    yield "digit error on 1-7", 1 - model.score(*datasets.read_digit_strings(folder, trial.split))
+    X, y = datasets.read_digit_strings(folder, trial.split)
+    yield "digit error on 1-7", 1 - model.score(X, y)
+    yield "all as one recording", 1 - model.score([np.concatenate(X)], ["".join(y)])
     if trial.split == "test":
         yield "on 12-16", 1 - model.score(*datasets.read_digit_strings(folder, "test", "_long"))
 

@@ -39,7 +39,7 @@ OPTIONS = {
     "label_smoothing": "The share of each target's probability that training spreads over all tokens.",
     "embedding_size": "The size of a token's vector.",
     "stride": 'How many frames make one step of the network. "auto" takes up to 8, as the transcripts leave room.',
-    "augment": "Whether training stretches the frames at random; and if they form a picture, shifts and masks them.",
+    "augment": "Whether training stretches the frames at random; and if they form a picture, warps and masks them.",
     "cell": '"lstm", "gru" or "rnn" (Elman). `ManyToOne` also has "reservoir", a bank of fixed filters with a ridge '
     'head, for series of numbers; and "auto", an LSTM with or without a reservoir, or a reservoir alone, as the '
     "training data shows best. Setting an option that shapes the LSTM or its training makes it the LSTM alone.",

@@ -24,7 +24,10 @@ LEAST_DEVIATION = 0.25  # of the training set's; a sample that varies less is si
 # How far augmenting goes: about as far as voices and typefaces differ, and never far enough to change a token.
 STRETCH = 0.25  # of the duration
 SHIFT, ZOOM = 0.03, 0.06  # of a picture's height
-GAIN, OFFSET = 0.2, 0.2  # in deviations
+GAIN, OFFSET = 0.3, 0.8  # in deviations; a pause or a louder speaker moves a sample's own level that far
+SLANT = 0.7  # in steps, from a picture's bottom to its top
+BOLD = 0.8  # in frames, by which a stroke grows or shrinks
+FINE_BANDS = 32  # a coarser picture has less to spare, and gets a share of that offset, slant and boldness
 BAND_MASK = 0.3  # the most of a picture's height that is hidden, in half of the samples
 TIME_MASK = 0.2  # the largest share of a sample's frames that is hidden
 MASK_RUN = 0.1  # of a token's duration, for each of those runs; longer ones would hide a letter's whole stroke
@@ -45,6 +48,19 @@ def with_one_scale(frames: Values, scaler: Scaler, shards: Shards) -> Scaler:
     summary = shards.total("the scales", frames.summary())
     deviation = np.sqrt(np.mean(summary.squares / summary.count) + summary.mean.var())
     return replace(scaler, mean=[summary.mean.mean()] * scaler.width, scale=[deviation] * scaler.width, closeups=[])
+
+
+class Changes:
+    """What to do to each sample of a batch. At first, that is only to stretch it to its new length."""
+
+    def __init__(self, lengths: Array, width: int) -> None:
+        samples = len(lengths)
+        self.lengths = lengths
+        self.gains, self.offsets = np.ones(samples), np.zeros(samples)
+        self.features = np.tile(np.arange(width), (samples, 1))  # the one that each is read from, or -1 for a zero
+        self.delays = np.zeros((samples, width), np.int64)  # how many frames later each feature is read
+        self.boldness: Array = np.zeros(samples)  # how far a value moves to a higher next one; if negative, a lower
+        self.hidden = np.zeros(lengths.sum(), bool)  # the new frames that are all zeros
 
 
 @dataclass
@@ -69,19 +85,26 @@ class Frames(Encoded):
         if not (self.normalizes or rng) and np.array_equal(lengths, frames.lengths):
             return tensors
 
-        gains, offsets = np.ones(len(frames)), np.zeros(len(frames))
+        changes = Changes(lengths, frames.width)
         if self.normalizes:
             means, deviations = levels(frames.values, frames.lengths)
-            gains = 1 / np.maximum(deviations, LEAST_DEVIATION)
-            offsets = -means * gains
+            changes.gains = 1 / np.maximum(deviations, LEAST_DEVIATION)
+            changes.offsets = -means * changes.gains
         if rng and self.bands:
-            louder, brighter = rng.uniform(-1, 1, (2, len(frames)))
-            gains, offsets = gains * (1 + GAIN * louder), offsets * (1 + GAIN * louder) + OFFSET * brighter
-            features, hidden = _warped(len(frames), self.bands, frames.width, rng), self._hidden(lengths, rng)
-        else:
-            features, hidden = np.tile(np.arange(frames.width), (len(frames), 1)), np.zeros(lengths.sum(), bool)
-        values = redrawn(frames.values, frames.lengths, lengths, features, gains, offsets, hidden)
-        return tensors | {name: Tensor(values, lengths)}
+            self._distort(changes, self.bands, rng)
+        return tensors | {name: Tensor(redrawn(frames.values, frames.lengths, changes), lengths)}
+
+    def _distort(self, changes: Changes, bands: int, rng: np.random.Generator) -> None:
+        samples, width = changes.features.shape
+        detail = min(bands / FINE_BANDS, 1)
+        louder, brighter = rng.uniform(-1, 1, (2, samples))
+        changes.gains = changes.gains * (1 + GAIN * louder)
+        changes.offsets = changes.offsets * (1 + GAIN * louder) + OFFSET * detail * brighter
+        changes.features = _warped(samples, bands, width, rng)
+        changes.hidden = self._hidden(changes.lengths, rng)
+        slants = rng.uniform(-1, 1, (samples, 1)) * SLANT * detail * min(self.stride, self.frames_per_token / 2)
+        changes.delays = np.rint(slants * np.linspace(-0.5, 0.5, bands).repeat(width // bands)).astype(np.int64)
+        changes.boldness = rng.uniform(-BOLD, BOLD, len(slants)) * detail
 
     def _stretched(self, lengths: Array, rng: np.random.Generator | None) -> Array:
         if not rng:

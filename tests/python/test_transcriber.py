@@ -14,6 +14,8 @@ from toys import recordings
 import pyrnn
 from pyrnn import nn
 from pyrnn.transcription import alignment, predictor, search
+from pyrnn.transcription._frames import levels, redrawn
+from pyrnn.transcription.frames import Changes
 
 SMALL = {"hidden_size": 12, "num_layers": 1, "epochs": 2, "random_state": 0}
 
@@ -118,6 +120,19 @@ def test_loudness_and_contrast_of_a_picture_do_not_matter():
     X, y = recordings(20, bands=12)
     model = fit(X, y, precision="float64")
     assert_close(model.transform([3 * X[0] + 20])[0], model.transform(X[:1])[0], 1e-9)
+
+
+def test_redrawing_reads_only_a_samples_own_frames():
+    lengths, frames = np.array([3, 0, 2]), np.array([[1.0, 2], [5, 0], [3, 4], [70, 80], [90, 60]])
+    means, deviations = levels(frames, lengths)
+    assert_close(means, np.array([2.5, 0, 75]), 1e-12)
+    assert_close(deviations, np.array([frames[:3].std(), 0, frames[3:].std()]), 1e-12)
+    changes = Changes(np.array([3, 0, 4]), width=2)
+    changes.boldness[0], changes.delays[0, 1] = 0.5, 1
+    changes.features[2], changes.delays[2], changes.gains[2], changes.offsets[2] = [1, -1], -1, 2, 1
+    changes.hidden[4] = True
+    expected = [[3, 2], [5, 4], [3, 4], [161, 0], [0, 0], [161, 0], [161, 0]]
+    assert redrawn(frames, lengths, changes).tolist() == expected
 
 
 def paths_by_text(logits):
