@@ -17,7 +17,7 @@ _WRITER: Description = {"length_penalty": 0.0, "label_smoothing": 0.0, "missing"
 _OPTIONS_SINCE_1: dict[str, Description] = {
     "ManyToOne": _LABELLER,
     "ManyToMany": _LABELLER | {"crf": False},
-    "Seq2Seq": _WRITER | _VECTORS,
+    "Seq2Seq": _WRITER | _VECTORS | {"attention_scale": 1.0},
     "OneToMany": _WRITER | {"inputs": "auto"},
     "LanguageModel": {"network": None, "loss": None},
     "Forecaster": OPTIONS_SINCE_1,

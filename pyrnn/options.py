@@ -47,6 +47,7 @@ class Options:
     embedding_size: int = 1
     pooling: str = "last"
     attention: bool = False
+    attention_scale: float | Literal["auto"] = 1.0
     bptt: int | Literal["auto"] | None = None
     inputs: str | dict[str, str] = "auto"
     missing: str = "error"
@@ -233,6 +234,7 @@ CHECKS: dict[str, Check] = {
     "precision": _one_of(*FLOAT_TYPES),
     "pooling": _one_of("last", "mean", "max"),
     "attention": checks.flag,
+    "attention_scale": _or("auto", _within("(0, 1]")),
     "task": _one_of("classification", "multilabel", "regression"),
     "loss": _or(None, _loss),
     "network": _or(None, _network),

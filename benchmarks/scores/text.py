@@ -45,12 +45,12 @@ def translation(trial: Trial) -> Scores:
         hidden_size=256,
         embedding_size=256,
         subwords=True,
-        dropout=0.35,
+        dropout=0.3,
         label_smoothing=0.1,
         weight_decay=0.1,
         learning_rate=4e-3,
         batch_size=128,
-        epochs=30,
+        epochs=20,
         precision="bfloat16",
     )
     english, chinese = read(trial.split)

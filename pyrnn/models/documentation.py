@@ -49,6 +49,7 @@ OPTIONS = {
     "bidirectional": 'Whether the layers also read from the end. `ManyToMany`\'s "auto" does so for tokens, but not '
     "for numbers, so that a forecast at each step never sees its own future.",
     "pooling": 'How a sequence becomes one row: the "max" or "mean" of the outputs, or each direction\'s "last" state.',
+    "attention_scale": 'A factor on the keys of attention. "auto" is 1 / sqrt(hidden_size) for words, and otherwise 1.',
     "attention": "Whether the decoder attends over the encoder's outputs.",
     "length_penalty": "A beam ranks outputs by log-probability / (tokens + 1) ** length_penalty.",
     "crf": 'Whether a conditional random field chooses each sample\'s labels together. "auto" does so if they are BIO, '

@@ -42,6 +42,7 @@ class Seq2Seq(Writer):
     cell: str = "gru"
     bidirectional: bool = True
     attention: bool = True
+    attention_scale: float | str = "auto"
     tokenizer: str = "auto"
     subwords: bool = False
     embeddings: Any = None
