@@ -178,7 +178,7 @@ def _verbose(name: str, value: Any) -> int:
 
 
 def _quantiles(name: str, value: Any) -> list[float]:
-    quantiles = [checks.number("a quantile", q, "(0, 1)") for q in checks.real_array(name, value).ravel().tolist()]
+    quantiles = [checks.number(f"each of {name}", q, "(0, 1)") for q in checks.real_array(name, value).ravel().tolist()]
     if not quantiles or len(set(quantiles)) < len(quantiles):
         raise ValueError(f"{name} must be distinct numbers between 0 and 1, or None; got {value!r}")
     return quantiles

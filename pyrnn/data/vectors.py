@@ -51,8 +51,8 @@ def _from_file(path: str | os.PathLike[str]) -> tuple[list[str], Array]:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             stripped = (line.replace("\t", " ").rstrip(" \n") for line in file)
             return _parse((number, line) for number, line in enumerate(stripped, 1) if line)
-    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"cannot read the vectors in {path}: {error}") from None
+    except (ValueError, EOFError, OSError, zlib.error) as error:
+        raise ValueError(f"cannot read embeddings from {os.fspath(path)!r}: {error}") from None
 
 
 def _parse(lines: Iterator[Line]) -> tuple[list[str], Array]:

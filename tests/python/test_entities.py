@@ -14,7 +14,7 @@ from toys import sentences
 import pyrnn
 from pyrnn import nn
 
-SMALL = {"hidden_size": 12, "embedding_size": 8, "random_state": 0}
+SMALL = {"hidden_size": 12, "embedding_size": 8, "dropout": 0.3, "random_state": 0}
 QUICK = SMALL | {"epochs": 8, "learning_rate": 0.03}
 
 
@@ -117,7 +117,9 @@ def test_weights_of_samples_and_classes_tip_a_tie():
     X, y = [["a", "b"]] * 20, [["B-x", "I-x"], ["O", "O"]] * 10
 
     def chance(sample_weight=None, **options):
-        model = pyrnn.ManyToMany(**QUICK | {"epochs": 150}, dropout=0, **options).fit(X, y, sample_weight=sample_weight)
+        model = pyrnn.ManyToMany(**QUICK | {"epochs": 150, "dropout": 0}, **options).fit(
+            X, y, sample_weight=sample_weight
+        )
         return model.predict_proba(X[:1])[0][0, 0]
 
     assert chance([3, 1] * 10) == pytest.approx(0.75, abs=0.02)
