@@ -145,3 +145,12 @@ def test_rows_and_a_time_axis_that_comes_last_are_read_as_meant():
     for given, way_out in (table.tolist(), "pass one array"), (table.T, "swapaxes"), (table.T[None], "swapaxes"):
         with pytest.raises(ValueError, match=way_out):
             Forecaster().fit(given)
+
+
+def test_a_long_series_returns_to_its_level_unless_it_has_moved_far():
+    noise, series = np.random.default_rng(0).normal(size=3000), np.zeros(3000)
+    for t in range(1, 3000):
+        series[t] = 0.95 * series[t - 1] + noise[t]
+    model = pyrnn.Forecaster(horizon=10, window=8, ensemble_size=1, epochs=1, random_state=0).fit(series)
+    assert model.predict(6 + noise[:8] / 2)[-1] == pytest.approx(6 * 0.95**10, abs=1)
+    assert model.predict(60 + noise[:8] / 2)[-1] == pytest.approx(60, abs=1)

@@ -16,6 +16,8 @@ LIFT = 0.02  # of a window's size, is added before a root or a logarithm, so tha
 LEAST_SPREAD = 0.05  # of the usual spread, is added to a window's own, so that a stuck value still has a unit
 LARGEST_CHANGE = 20  # window spreads for each window's length ahead; a trend makes 3.5, and fast growth over 10
 WIDEST_WEIGHT = 3.0  # times the usual one, so that an outlier does not take over
+STEADY_RANGE = 3.0  # a window keeps its target's usual unit unless its own differs by more than this factor
+FAR_FROM_HOME = 4.5  # deviations from the usual level; there a series has moved for good, and nothing pulls it back
 LARGEST_RISE = 1e4  # times a window's size, under a logarithm, whose inverse could overflow
 
 
@@ -59,6 +61,7 @@ class Frame:
     spreads: Array  # over the size, and over the usual such ratio
     known: Array  # (rows, window): False for a gap
     shocks: Array  # two columns
+    levels: Array  # the last value's height above the usual level; no column unless the series is steady
     intermittent: Array
     shares: Array  # in training: the spread over the lane's extent, and over the usual such ratio
 
@@ -92,6 +95,7 @@ class Framing:
     usual_share: float = 1.0  # a window's spread, over its lane's extent
     power: float = 1.0
     relative: bool = False  # effects grow with a window's size, as they always do under a power below 1
+    homes: Array | None = None  # for a steady series: each target's usual level, its deviation, and the usual unit
 
     def transformed(self, cut: Cut) -> tuple[Transform, Array, Array]:
         """The rows' transform, their sizes, and whether they are intermittent."""
@@ -116,6 +120,9 @@ class Framing:
         pasts, shocks = without_shocks(_filled(rest[:, :window], self.season), self.season)
         origins, own_sizes = pasts[:, -1:], sizes / transform.units
         units = pasts.std(axis=1, keepdims=True) + LEAST_SPREAD * self.usual_spread * own_sizes
+        heights = np.empty((len(pasts), 0))
+        if self.homes is not None:
+            heights, units = _from_home(origins, units, self.homes[cut.features])
         units = np.where(intermittent, np.maximum(units, own_sizes), units)
         divisors = np.where(units > 0, units, np.inf)
         # A window that is all but flat says nothing about the size of what follows, so in its unit a change can be of
@@ -133,6 +140,7 @@ class Framing:
             spreads=units / np.where(own_sizes > 0, own_sizes, np.inf) / self.usual_spread,
             known=~np.isnan(cut.values[:, :window]),
             shocks=shocks / divisors,
+            levels=heights / divisors,
             intermittent=intermittent,
             shares=self._shares(units * transform.units, cut.extents),
         )
@@ -142,6 +150,23 @@ class Framing:
             return np.ones_like(spreads)
         shares = spreads / np.where(np.isfinite(extents) & (extents > 0), extents, np.nan) / self.usual_share
         return np.nan_to_num(shares, nan=1)
+
+
+def homes_of(frame: Frame, features: Array, targets: int) -> Array:
+    """`Framing.homes`, from windows that were framed without them."""
+    homes = np.zeros((targets, 3))
+    for feature in np.unique(features):
+        origins, units = frame.origins[features == feature], frame.units[features == feature]
+        homes[feature] = origins.mean(), origins.std(), np.median(units)
+    return homes
+
+
+def _from_home(origins: Array, units: Array, homes: Array) -> tuple[Array, Array]:
+    """Each row's height above its usual level, which fades out far from there; and its unit."""
+    level, deviation, usual_unit = np.split(homes, 3, axis=1)
+    distances = np.abs(origins - level) / np.where(deviation > 0, deviation, np.nan)
+    nearness = np.nan_to_num(np.clip(FAR_FROM_HOME - distances, 0, 1))
+    return (origins - level) * nearness, np.clip(usual_unit, units / STEADY_RANGE, units * STEADY_RANGE)
 
 
 def _filled(pasts: Array, season: int) -> Array:

@@ -80,6 +80,7 @@ class Corrections(Horizon):
         covariates, window = self.covariates, self.window
         ratios = np.maximum(np.c_[frame.sizes, frame.spreads], 1e-9)
         parts = [np.tanh(np.log(ratios) / 2), 1 - frame.observed, np.tanh(frame.shocks / 4), frame.intermittent]
+        parts.append(np.tanh(frame.levels / 4))
         if covariates.sizes:
             past = [column for column in covariates.varying if column in covariates.past]
             lags = covariate_lags(covariates, window, self.steps)

@@ -37,9 +37,9 @@ class Ridge:
 
 
 def regressors(frame: Frame, covariates: Covariates, covariate_lags: int) -> Array:
-    """The latest changes of the series, a constant, and the latest changes of the covariates."""
+    """The latest changes of the series, a constant, its level, and the latest changes of the covariates."""
     count, window = frame.changes.shape
-    parts = [frame.changes[:, -MOST_LAGS:-1], np.ones((count, 1))]
+    parts = [frame.changes[:, -MOST_LAGS:-1], np.ones((count, 1)), frame.levels]
     if covariate_lags:
         latest = covariates.expanded(frame.covariates[:, :, window - covariate_lags - 1 : window], covariates.varying)
         parts.append(

@@ -11,7 +11,7 @@ import numpy as np
 from pyrnn.forecasting.lanes import Cut
 from pyrnn.forecasting.method.covariates import Covariates
 from pyrnn.forecasting.method.effects import fit_effects
-from pyrnn.forecasting.method.framing import Frame, Framing
+from pyrnn.forecasting.method.framing import Frame, Framing, homes_of
 from pyrnn.forecasting.method.ridge import MOST_LAGS, Problem, Ridge, regressors
 from pyrnn.forecasting.windows import Windows
 from pyrnn.native import Array
@@ -22,6 +22,7 @@ UNCHECKED_PENALTY = 0.1  # for a series too short to have a latest part
 GAIN = 0.98  # a choice must bring the error below this share of a simpler one's, as luck can give as much
 MOST_VALUES, MOST_ROWS = 1 << 21, 8000  # in a sample of windows, which keep each trial to a tenth of a second
 MOST_COVARIATE_INPUTS = 256  # that their lags may add to the regression
+LONG = 100  # horizons; in a shorter series, even a random walk seems to return to its mean
 SPORADIC = 0.05  # of a target's windows must be intermittent for a window of zeros to be taken as a lull
 
 
@@ -31,6 +32,7 @@ class Choice(NamedTuple):
     known: bool = False  # the known covariates have linear effects
     cycles: int = 0  # and so many of the calendar's cycles
     covariate_lags: int = 0
+    steady: bool = False  # each target has a level and a spread of its own, to which it returns
 
 
 class Score(NamedTuple):
@@ -73,14 +75,18 @@ class Selection:
             choice = better(choice, powers, "relative_error")
         choice = better(choice, [choice._replace(cycles=cycle + 1) for cycle in covariates.cycles])
         choice = better(choice, [choice._replace(known=False)])
-        return better(
-            choice,
-            [choice._replace(covariate_lags=covariate_lags(covariates, self.windows.window, self.windows.horizon))],
-        )
+        lags = covariate_lags(covariates, self.windows.window, self.windows.horizon)
+        choice = better(choice, [choice._replace(covariate_lags=lags)])
+        is_lone_and_long = len(self.windows.lanes.series) == 1 and len(self.windows) >= LONG * self.windows.horizon
+        if not is_lone_and_long or choice.relative:  # several series share no level
+            return choice
+        return better(choice._replace(steady=True), [choice])  # most are steady, so the rival must show the gain
 
     def _fit(self, choice: Choice, cut: Cut) -> tuple[Framing, Frame, Problem]:
         framing = replace(self.plain, power=choice.power, relative=choice.relative)
         framing.effect_weights = fit_effects(framing, self.covariates, cut, range(choice.cycles), choice.known)
+        if choice.steady:
+            framing.homes = homes_of(framing.frame(cut, self.covariates), cut.features, self.windows.lanes.width)
         frame = framing.frame(cut, self.covariates)
         return framing, frame, Problem(frame, self.covariates, choice.covariate_lags, aims_at_mean(frame, self.error))
 
