@@ -151,6 +151,6 @@ def test_a_long_series_returns_to_its_level_unless_it_has_moved_far():
     noise, series = np.random.default_rng(0).normal(size=3000), np.zeros(3000)
     for t in range(1, 3000):
         series[t] = 0.95 * series[t - 1] + noise[t]
-    model = pyrnn.Forecaster(horizon=10, window=8, ensemble_size=1, epochs=1, random_state=0).fit(series)
+    model = Forecaster(horizon=10, window=8, ensemble_size=1, epochs=1, random_state=0).fit(series)
     assert model.predict(6 + noise[:8] / 2)[-1] == pytest.approx(6 * 0.95**10, abs=1)
     assert model.predict(60 + noise[:8] / 2)[-1] == pytest.approx(60, abs=1)
