@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(pyrnn VERSION 0.1.0 LANGUAGES CXX)
 
 option(PYRNN_TESTS "Build the C++ tests" OFF)
+option(PYRNN_SIMULATE "Let benchmarks/many_cores.py simulate more cores" OFF)
 set(PYRNN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,6 +27,10 @@ add_subdirectory(csrc)
 if(SKBUILD)
   add_subdirectory(csrc/bindings)
   add_subdirectory(pyrnn)
+  if(PYRNN_SIMULATE)
+    set_source_files_properties(csrc/runtime/pool.cpp csrc/bindings/module.cpp DIRECTORY csrc csrc/bindings
+      PROPERTIES COMPILE_DEFINITIONS PYRNN_SIMULATE)
+  endif()
 endif()
 if(PYRNN_TESTS)
   enable_testing()

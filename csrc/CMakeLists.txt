@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 add_library(pyrnn_core STATIC
   engine/architecture.cpp engine/backward.cpp engine/forward.cpp engine/linear.cpp engine/pack.cpp engine/packed.cpp
   engine/schedule.cpp engine/stack_backward.cpp engine/stack_forward.cpp engine/step.cpp engine/stream.cpp
-  ops/optimizer.cpp
+  ops/muon.cpp ops/optimizer.cpp
   runtime/cores.cpp runtime/cpu.cpp runtime/memory.cpp runtime/pool.cpp)
 add_library(pyrnn::core ALIAS pyrnn_core)
 target_compile_features(pyrnn_core PUBLIC cxx_std_20)
@@ -38,6 +38,7 @@ if(PYRNN_ON_X86)
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # GCC 12 warns about its own AVX-512 header
   pyrnn_add_kernels(pyrnn_core avx2 32 -mavx2 -mfma)
   pyrnn_add_kernels(pyrnn_core avx2_int8 32 -mavx2 -mfma -DPYRNN_DOT=ShortPairs)
+  pyrnn_add_kernels(pyrnn_core avx2_vnni 32 -mavx2 -mfma -mavxvnni -DPYRNN_DOT=OffsetByteQuads)
   pyrnn_add_kernels(pyrnn_core avx512 64 ${avx512})
   pyrnn_add_kernels(pyrnn_core avx512_int8 64 ${avx512} -DPYRNN_DOT=ShortPairs)
   pyrnn_add_kernels(pyrnn_core avx512_vnni 64 ${avx512} -mavx512vnni -DPYRNN_DOT=OffsetByteQuads)

@@ -41,7 +41,8 @@ def _from_version_1(description: Description) -> Description:
         head = _with_raw_tokenizer(head)
         if description["options"]["class_weight"] == "balanced":
             head["counts"] = [_EXPERIENCE / len(head["labels"]) / weight for weight in head["class_weights"]]
-    options = {part: description[part] | _OPTIONS_SINCE_1[name] for part in ("options", "params")}
+    gained = _OPTIONS_SINCE_1[name] | {"layer_norm": False}
+    options = {part: description[part] | gained for part in ("options", "params")}
     inputs = _one_input(description["inputs"], is_sequence=name not in ("OneToMany", "Forecaster"))
     return description | options | {"inputs": inputs, "head": head, "experience": _EXPERIENCE}
 

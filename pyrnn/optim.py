@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,22 +11,24 @@ import numpy as np
 from pyrnn import checks
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.nn._batch_loops import mark_changed, optimizer_operands
+from pyrnn.nn.embedding import Embedding
 from pyrnn.nn.gradients import Gradient, RowGradient
 from pyrnn.nn.module import Module, matching_arrays
 from pyrnn.nn.parameter import Parameter
 from pyrnn.nn.recurrent import Gradients
 
-__all__ = ["SGD", "Adam", "RMSprop"]
+__all__ = ["SGD", "Adam", "Muon", "RMSprop"]
 
 
 class Optimizer:
-    """What the three share. A frozen weight is left alone. Beside float32 weights, float64 ones become float32.
+    """What they all share. A frozen weight is left alone. Beside float32 weights, float64 ones become float32.
 
     Attributes:
         learning_rate: May be set between steps.
     """
 
     rule: ClassVar[core.Rule]
+    _orthogonal: frozenset[Parameter] = frozenset()  # the matrices that take Muon's step, whatever the rule
 
     def __init__(
         self,
@@ -99,7 +101,7 @@ class Optimizer:
 
     def apply(self, parameters: Sequence[Parameter], gradients: Sequence[Gradient]) -> float:
         """`step` for gradients that need no checks. A norm that is not finite means that nothing changed."""
-        slots, forms = optimizer_operands(parameters, gradients, self._averages, _in_form_of)
+        slots, forms = optimizer_operands(parameters, gradients, self._averages, self._orthogonal, _in_form_of)
         decays = self.momentum, self.square_decay, self.epsilon, self.weight_decay
         settings = core.OptimizerSettings(self.rule, self.learning_rate, *decays, self.clip_norm or 0.0)
         try:
@@ -136,8 +138,10 @@ class Optimizer:
 
     def _new_averages(self, parameter: Parameter) -> tuple[Array | None, ...]:
         weights, by_rows = parameter.data, parameter.by_rows
-        mean = np.zeros(weights.shape, weights.dtype) if self.momentum and not by_rows else None
-        square = None if self.rule is core.Rule.sgd else np.zeros(weights.shape, weights.dtype)
+        has_mean = (self.momentum and not by_rows) or parameter in self._orthogonal
+        mean = np.zeros(weights.shape, weights.dtype) if has_mean else None
+        has_square = self.rule is not core.Rule.sgd and parameter not in self._orthogonal
+        square = np.zeros(weights.shape, weights.dtype) if has_square else None
         return mean, square, np.zeros(len(weights), np.int64) if by_rows else None
 
 
@@ -244,7 +248,57 @@ class Adam(Optimizer):
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
     ) -> None:
-        if np.shape(betas) != (2,):
-            raise TypeError(f"betas must be a pair of numbers, got {betas!r}")
-        beta1, beta2 = betas
+        beta1, beta2 = _checked_betas(betas)
         super().__init__(layer, learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon)
+
+
+class Muon(Optimizer):
+    """Each inner matrix moves along its momentum with all singular values brought near 1; all else follows Adam.
+
+    It is the method of Jordan and others (2024). Its steps are scaled to be about as large as Adam's, so the same
+    learning rates serve. An update costs a few products of each matrix's own size, which large batches repay best.
+
+    Args:
+        layer: The layer or module to train.
+        learning_rate: The size of a step.
+        betas: Those of Adam, which trains embeddings, biases, gains, convolutions and very narrow matrices.
+        exclude: More parts to leave to Adam. A network's last dense layer should be among them.
+        weight_decay: Shrinks each weight by this times the learning rate at every step, apart from the gradient.
+        clip_norm: The limit on the norm of all gradients together, or None.
+
+    Example:
+        >>> layer = pyrnn.GRU(3, 32)
+        >>> y, state, tape = layer.forward(np.ones((2, 5, 3)))
+        >>> norm = pyrnn.optim.Muon(layer, clip_norm=1.0).step(layer.backward(tape, dy=y))
+    """
+
+    rule = core.Rule.adam
+    _NARROWEST = 8  # fewer rows or columns leave too few directions to even out
+
+    def __init__(
+        self,
+        layer: Module,
+        learning_rate: float = 1e-2,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        exclude: Iterable[Module] = (),
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+    ) -> None:
+        beta1, beta2 = _checked_betas(betas)
+        parts = list(layer.named_modules().values()) if isinstance(layer, Module) else []
+        for_adam = [*exclude, *(part for part in parts if isinstance(part, Embedding))]
+        weights = {weight for part in parts for weight in part.named_parameters().values()}
+        weights -= {weight for part in for_adam for weight in part.named_parameters().values()}
+        self._orthogonal = frozenset(
+            weight
+            for weight in weights
+            if weight.decays and len(weight.shape) == 2 and min(weight.shape) >= self._NARROWEST
+        )
+        super().__init__(layer, learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon=1e-8)
+
+
+def _checked_betas(betas: Any) -> tuple[float, float]:
+    if np.shape(betas) != (2,):
+        raise TypeError(f"betas must be a pair of numbers, got {betas!r}")
+    return betas[0], betas[1]

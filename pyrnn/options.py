@@ -16,6 +16,7 @@ from pyrnn.nn import Module
 from pyrnn.nn.recurrent.cells import ACTIVATIONS, CELLS
 
 ERRORS = "mse", "mae", "huber"
+TRAINED_CELLS = *CELLS, "mingru", "mamba"
 BOTH = "lstm+reservoir"  # the cell of a fitted network, if cell="auto" chose so
 
 
@@ -28,6 +29,7 @@ class Options:
     activation: str
     hidden_size: int
     num_layers: int
+    layer_norm: bool
     precision: str
     dropout: Any  # a share; or "auto", which ManyToMany settles before a network sees it
     recurrent_dropout: float
@@ -225,10 +227,11 @@ def _columns(name: str, value: Any) -> str | int | list[str | int]:
 
 _TOKENIZER = _one_of("auto", "words", "chars")
 CHECKS: dict[str, Check] = {
-    "cell": _one_of(*CELLS, "auto", "reservoir", BOTH),
+    "cell": _one_of(*TRAINED_CELLS, "auto", "reservoir", BOTH),
     "activation": _one_of(*ACTIVATIONS),
     "hidden_size": partial(checks.integer, high=2**16),
     "num_layers": partial(checks.integer, high=1024),
+    "layer_norm": checks.flag,
     "bidirectional": _or("auto", checks.flag),
     "embedding_size": partial(checks.integer, high=2**16),
     "precision": _one_of(*FLOAT_TYPES),
@@ -252,7 +255,7 @@ CHECKS: dict[str, Check] = {
     "epochs": _or("auto", checks.integer),
     "max_time": _or(None, _within("(0, inf)")),
     "validation_fraction": _or(None, _within("[0, 1)")),
-    "optimizer": _one_of("adam", "sgd", "rmsprop"),
+    "optimizer": _one_of("adam", "muon", "sgd", "rmsprop"),
     "learning_rate": checks.number,
     "schedule": _one_of("linear", "constant"),
     "weight_decay": checks.number,
@@ -286,13 +289,15 @@ RUN_OPTIONS = {
 def checked_options(given: Mapping[str, Any]) -> Options:
     o = Options(names=tuple(given), **{name: CHECKS[name](name, value) for name, value in given.items()})
     if "pooling" not in given:  # only ManyToOne has a reservoir
-        checks.choice("cell", o.cell, CELLS)
+        checks.choice("cell", o.cell, TRAINED_CELLS)
     if "crf" not in given:  # only ManyToMany chooses its own
         checks.number("dropout", o.dropout)
     if "horizon" in given and o.loss == "huber":
         raise ValueError("a Forecaster's loss is 'mae', 'mse' or a function, got 'huber'")
     if o.activation != "tanh" and o.cell != "rnn":
         raise ValueError(f"activation={o.activation!r} applies only to cell='rnn', but cell is {o.cell!r}")
+    if o.layer_norm and o.cell not in ("lstm", "gru", "auto"):
+        raise ValueError(f"layer_norm applies only to cell='lstm' or 'gru', but cell is {o.cell!r}")
     if o.bidirectional is True and o.truncation:
         raise ValueError("a model cannot be bidirectional under bptt, which cuts the sequences that it would read back")
     if o.class_weight is not None and o.task != "classification":

@@ -1,5 +1,7 @@
 #include "bindings/arrays.hpp"
 
+#include "ops/rows.hpp"
+
 namespace pyrnn::bindings {
 namespace {
 
@@ -46,6 +48,13 @@ Index checked_total(std::span<const Index> lengths) {
   Index total = 0;
   for (const Index length : lengths) total = checked_product(total + checked_product(length, 1), 1);
   return total;
+}
+
+std::vector<Range> ranges(py::handle lengths_array, const char* name, Index rows) {
+  const std::vector<Index> lengths = lengths_of(lengths_array, name);
+  const Index total = checked_total(lengths);
+  if (rows != kAny && total != rows) refuse(name, "must add up to " + std::to_string(rows));
+  return ranges_of(lengths);
 }
 
 void check_ids(std::span<const Id> ids, const char* name, Id lowest, Index limit) {

@@ -25,6 +25,8 @@ py::array checked_array(py::handle object, const char* name, const py::dtype& ty
 /// A copy of an int64 vector of lengths, none of them negative.
 std::vector<Index> lengths_of(py::handle object, const char* name);
 Index checked_total(std::span<const Index> lengths);
+/// The rows of sequences that lie end to end. If `rows` is given, they must fill exactly that many.
+std::vector<Range> ranges(py::handle lengths, const char* name, Index rows = kAny);
 /// Checks that every id is below `limit`, and not below `lowest`.
 void check_ids(std::span<const Id> ids, const char* name, Id lowest, Index limit);
 

@@ -16,6 +16,8 @@ void bind_elementwise(pybind11::module_& module);
 template <class T>
 void bind_transcription(pybind11::module_& module);
 template <class T>
+void bind_mamba(pybind11::module_& module);
+template <class T>
 void bind_signals(pybind11::module_& module);
 
 }  // namespace pyrnn::bindings

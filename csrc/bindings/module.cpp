@@ -11,6 +11,7 @@
 #include "ops/orthogonal.hpp"
 #include "ops/pooling.hpp"
 #include "runtime/cores.hpp"
+#include "runtime/simulation.hpp"
 
 namespace pyrnn::bindings {
 namespace {
@@ -20,6 +21,7 @@ void bind_enums(py::module_& module) {
       .value("rnn", Cell::kElman)
       .value("gru", Cell::kGru)
       .value("lstm", Cell::kLstm)
+      .value("mingru", Cell::kMinGru)
       .finalize();
   py::native_enum<Activation>(module, "Activation", "enum.Enum")
       .value("tanh", Activation::kTanh)
@@ -76,16 +78,17 @@ void bind_enums(py::module_& module) {
 void bind_settings(py::module_& module) {
   const auto make_architecture = [](Cell cell, Index inputs, Index hidden, Index layers, Directions directions,
                                     bool bias, Precision precision, Activation activation, bool reset_after,
-                                    Index projection, bool peephole) {
+                                    Index projection, bool peephole, bool layer_norm) {
     const Architecture shape{cell,       inputs,      hidden,     layers,   directions, bias,
-                             activation, reset_after, projection, peephole, precision};
+                             activation, reset_after, projection, peephole, precision,  layer_norm};
     shape.validate();
     return shape;
   };
   py::class_<Architecture>(module, "Architecture")
       .def(py::init(make_architecture), py::arg("cell"), py::arg("inputs"), py::arg("hidden"), py::arg("layers"),
            py::arg("directions"), py::arg("bias"), py::arg("precision"), py::arg("activation") = Activation::kTanh,
-           py::arg("reset_after") = true, py::arg("projection") = 0, py::arg("peephole") = false)
+           py::arg("reset_after") = true, py::arg("projection") = 0, py::arg("peephole") = false,
+           py::arg("layer_norm") = false)
       .def("parameter_shapes", [](const Architecture& shape, Index layer) {
         py::dict shapes;
         for (const ParameterShape& s : shape.parameter_shapes(layer)) {
@@ -115,6 +118,12 @@ void bind_runtime(py::module_& module) {
   module.def("set_num_threads", set_thread_count);
   module.def("spin", [](Index rounds) { return without_gil([&] { return kernels<float>().spin(rounds); }); });
   module.attr("compiler") = __VERSION__;
+#ifdef PYRNN_SIMULATE
+  module.def("simulate", [](bool on) {
+    const Simulation before = std::exchange(simulation, {.on = on});
+    return py::make_tuple(before.spent, before.charged);
+  });
+#endif
 }
 
 py::tuple distinct_ids(py::handle id_array) {
@@ -131,6 +140,7 @@ void bind_precision(py::module_ module) {
   bind_stack<T>(module);
   bind_ops<T>(module);
   bind_crf<T>(module);
+  bind_mamba<T>(module);
   bind_signals<T>(module);
   bind_elementwise<T>(module);
   bind_transcription<T>(module);

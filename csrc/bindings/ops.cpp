@@ -16,14 +16,6 @@ namespace {
 
 using py::handle;
 
-/// The rows of sequences that lie end to end. If `rows` is given, they must fill exactly that many.
-std::vector<Range> ranges(handle lengths_array, const char* name, Index rows = kAny) {
-  const std::vector<Index> lengths = lengths_of(lengths_array, name);
-  const Index total = checked_total(lengths);
-  if (rows != kAny && total != rows) refuse(name, "must add up to " + std::to_string(rows));
-  return ranges_of(lengths);
-}
-
 /// A (rows, features) array of ids, where -1 means none.
 Matrix<const Id> id_matrix(handle object, Index limit) {
   check_ids(elements<const Id>(object, "ids", {kAny, kAny}), "ids", -1, limit);
@@ -213,7 +205,7 @@ T* shaped_like(const py::array& weights, handle object, const char* name) {
   return object.is_none() ? nullptr : elements_of_shape<T>(object, name, shape).data();
 }
 
-/// `slot` is (weights, mean, square, last_step, decays). With a last_step, the gradient is (rows, values).
+/// `slot` is (weights, mean, square, last_step, decays, orthogonal). With a last_step, the gradient is (rows, values).
 template <class T>
 Trained<T> trained(const py::tuple& slot, const py::object& gradient) {
   if (!py::isinstance<py::array>(slot[0]) || gradient.is_none())
@@ -225,7 +217,11 @@ Trained<T> trained(const py::tuple& slot, const py::object& gradient) {
                .decays = slot[4].ptr() == Py_True};
   if (slot[3].is_none()) {
     p.gradient = shaped_like<const T>(weights, gradient, "gradient");
-    p.count = weights.size();
+    p.orthogonal = slot[5].ptr() == Py_True;
+    if (p.orthogonal && (weights.ndim() != 2 || weights.size() == 0 || !p.mean))
+      refuse("weights", "must be a matrix with a mean");
+    p.width = p.orthogonal ? weights.shape(1) : 1;
+    p.count = weights.size() / p.width;
     return p;
   }
   if (weights.ndim() != 2 || !py::isinstance<py::tuple>(gradient))

@@ -74,11 +74,10 @@ void bind_filter_bank(py::module_& module) {
   module.def("filter_bank", [](handle x_array, handle length_array, handle filter_array) {
     const auto x = matrix<const T>(x_array, "x");
     const auto filters = matrix<const T>(filter_array, "filters", FilterRows::kMix + x.columns);
-    const std::vector<Index> lengths = lengths_of(length_array, "lengths");
-    if (checked_total(lengths) != x.rows) refuse("lengths", "must add up to the rows of x");
+    const std::vector<Range> sequences = ranges(length_array, "lengths", x.rows);
     if (filters.columns % 2 != 0) refuse("filters", "must be an even number");
-    const Output<T> y({std::ssize(lengths), checked_product(kFilterFeatures, filters.columns)});
-    interruptibly([&] { filter_bank<T>(x, ranges_of(lengths), filters, y.rows()); });
+    const Output<T> y({std::ssize(sequences), checked_product(kFilterFeatures, filters.columns)});
+    interruptibly([&] { filter_bank<T>(x, sequences, filters, y.rows()); });
     return y.object();
   });
   module.def("filter_responses", [](handle x_array, handle filter_array) {

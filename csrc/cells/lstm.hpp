@@ -5,11 +5,37 @@
 
 namespace pyrnn::PYRNN_ISA {
 
+struct LstmParts {
+  enum : std::uint8_t { kInput, kForget, kCandidate, kOutput, kGates };
+
+  /// From the gates before their activations.
+  static PYRNN_INLINE void update_c(const auto& at, auto input, auto forget) {
+    const auto i = sigmoid(input), f = sigmoid(forget), g = tanh(at.gate(kCandidate));
+    const auto c = fma(f, at.c_before(), i * g);
+    at.save(kInput, i);
+    at.save(kForget, f);
+    at.save(kCandidate, g);
+    at.set_c(c);
+  }
+
+  /// Returns the gradients of the input gate, the forget gate and c_before.
+  static PYRNN_INLINE auto update_c_backward(const auto& at, auto dc) {
+    const auto i = at.saved(kInput), f = at.saved(kForget), g = at.saved(kCandidate);
+    const struct {
+      decltype(dc) input, forget, c_before;
+    } d{dc * (g * sigmoid_slope(i)), dc * (at.c_before() * sigmoid_slope(f)), dc * f};
+    at.set_gradient(kInput, d.input);
+    at.set_gradient(kForget, d.forget);
+    at.set_gradient(kCandidate, dc * (i * tanh_slope(g)));
+    at.report_delta_c(dc);
+    return d;
+  }
+};
+
 /// With peepholes, gates i and f also see c_before and gate o sees c. The terms of the peepholes' gradients follow
 /// the four gates' gradients, and the engine sums them over rows as it does for a bias.
 template <bool Peephole>
-struct Lstm {
-  enum : std::uint8_t { kInput, kForget, kCandidate, kOutput, kGates };
+struct Lstm : LstmParts {
   enum : std::uint8_t { kPeepInput, kPeepForget, kPeepOutput };
 
   static PYRNN_INLINE auto peep(const auto& at, int peephole, auto value, auto sum) {
@@ -19,13 +45,7 @@ struct Lstm {
 
   static PYRNN_INLINE void gates(const auto& at) {
     const auto c_before = at.c_before();
-    const auto i = sigmoid(peep(at, kPeepInput, c_before, at.gate(kInput)));
-    const auto f = sigmoid(peep(at, kPeepForget, c_before, at.gate(kForget)));
-    const auto g = tanh(at.gate(kCandidate));
-    at.save(kInput, i);
-    at.save(kForget, f);
-    at.save(kCandidate, g);
-    at.set_c(fma(f, c_before, i * g));
+    update_c(at, peep(at, kPeepInput, c_before, at.gate(kInput)), peep(at, kPeepForget, c_before, at.gate(kForget)));
   }
 
   static PYRNN_INLINE auto forward(const auto& at) {
@@ -36,22 +56,44 @@ struct Lstm {
   }
 
   static PYRNN_INLINE void backward(const auto& at, auto dh) {
-    const auto i = at.saved(kInput), f = at.saved(kForget), g = at.saved(kCandidate), o = at.saved(kOutput);
-    const auto c_before = at.c_before(), c = at.c(), squashed = tanh(c);
+    const auto o = at.saved(kOutput), c_before = at.c_before(), c = at.c(), squashed = tanh(c);
     const auto d_o = dh * sigmoid_slope(o) * squashed;
-    const auto dc = peep(at, kPeepOutput, d_o, fma(dh * o, tanh_slope(squashed), at.carry_c()));
-    const auto di = dc * (g * sigmoid_slope(i)), df = dc * (c_before * sigmoid_slope(f));
-    at.set_gradient(kInput, di);
-    at.set_gradient(kForget, df);
-    at.set_gradient(kCandidate, dc * (i * tanh_slope(g)));
+    const auto d = update_c_backward(at, peep(at, kPeepOutput, d_o, fma(dh * o, tanh_slope(squashed), at.carry_c())));
     at.set_gradient(kOutput, d_o);
-    at.set_carry_c(peep(at, kPeepInput, di, peep(at, kPeepForget, df, dc * f)));
-    at.report_delta_c(dc);
+    at.set_carry_c(peep(at, kPeepInput, d.input, peep(at, kPeepForget, d.forget, d.c_before)));
     if constexpr (Peephole) {
-      at.set_gradient(int{kGates} + kPeepInput, di * c_before);
-      at.set_gradient(int{kGates} + kPeepForget, df * c_before);
+      at.set_gradient(int{kGates} + kPeepInput, d.input * c_before);
+      at.set_gradient(int{kGates} + kPeepForget, d.forget * c_before);
       at.set_gradient(int{kGates} + kPeepOutput, d_o * c);
     }
+  }
+};
+
+/// Under layer norm, h = o tanh(LN(c)) takes two phases, since the norm needs all of c. The first hands c on.
+struct LstmState : LstmParts {
+  static PYRNN_INLINE auto forward(const auto& at) {
+    update_c(at, at.gate(kInput), at.gate(kForget));
+    at.save(kOutput, sigmoid(at.gate(kOutput)));
+    return at.c();
+  }
+
+  static PYRNN_INLINE void backward(const auto& at, auto dc) {
+    at.set_carry_c(update_c_backward(at, dc + at.carry_c()).c_before);
+  }
+};
+
+/// Its product is LN(c), whose slot and gradient follow those of the gates.
+struct LstmOutput : LstmParts {
+  static PYRNN_INLINE auto forward(const auto& at) {
+    const auto squashed = tanh(at.product(0));
+    at.save(kGates, squashed);
+    return at.saved(kOutput) * squashed;
+  }
+
+  static PYRNN_INLINE void backward(const auto& at, auto dh) {
+    const auto o = at.saved(kOutput), squashed = at.saved(kGates);
+    at.set_gradient(kOutput, dh * sigmoid_slope(o) * squashed);
+    at.set_gradient(kGates, dh * o * tanh_slope(squashed));
   }
 };
 
@@ -59,7 +101,7 @@ struct Lstm {
 template <class T>
 void recall_h(Matrix<T> h, Rows<const T> saved, Index slot, Rows<const T> c) {
   for (Index row = 0; row < h.rows; ++row) {
-    const T* o = saved[row] + Lstm<false>::kOutput * slot;
+    const T* o = saved[row] + LstmParts::kOutput * slot;
     for (Index at = 0; at < h.columns; at += kLanes<T>) store(h[row] + at, load(o + at) * tanh(load(c[row] + at)));
   }
 }

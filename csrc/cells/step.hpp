@@ -20,6 +20,9 @@ enum class Maths : std::uint8_t {
   kLstm,
   kLstmPeephole,
   kProjection,
+  kLstmState,
+  kLstmOutput,
+  kMinGru,
   kCount,
 };
 

@@ -22,6 +22,7 @@ class BackwardLoop {
         accumulate_(accumulate),
         capacity_(chunk_rows(band_, gradient_depth(shape_.recurrent_weights()))),
         gradient_(capacity_, recipe_.gradient_width),
+        d_raw_(capacity_, shape_.layer_norm ? recipe_.gradient_width : 0),
         dx_(capacity_, sweep.dx.empty() ? 0 : weights_.input.inputs()),
         recalled_(capacity_, recipe_.recalls_h && !track.mask ? shape_.hidden : 0),
         through_h_(Grid<T>::zeros(band_.size(), shape_.h_width())),
@@ -37,6 +38,7 @@ class BackwardLoop {
         row_(band_.rows) {
     gather_state(carry_h_, sweep.d_final.h, band_, shape_.h_width());
     gather_state(carry_c_, sweep.d_final.c, band_, shape_.c_width());
+    if (!accumulate) clear_norm_gradients();
   }
 
   void run() {
@@ -54,21 +56,43 @@ class BackwardLoop {
       }
       spread<T>(sweep_.schedule.team, live_, shape_.h_width(), true,
                 [&](const Block& block) { pull_back(0, chunk_row, live_, block); });
-      const Matrix<const T> chunk{gradient_.from(chunk_row), capacity_ - chunk_row, recipe_.gradient_width};
-      add_recurrent_gradients(chunk, operands_.data() + chunk_row);
-      add_input_gradients({chunk, chunk.rows, weights_.input.outputs()});
+      const Index rows = capacity_ - chunk_row;
+      add_recurrent_gradients({d_products().from(chunk_row), rows, recipe_.gradient_width},
+                              operands_.data() + chunk_row);
+      add_input_gradients({gradient_.from(chunk_row), rows, weights_.input.outputs()});
       accumulate_ = true;
     }
     store_initial_gradient();
   }
 
  private:
+  /// The gradients of the phases' products. Only a norm makes them differ from what the cell wrote.
+  const Grid<T>& d_products() const { return d_raw_ ? d_raw_ : gradient_; }
+
+  void clear_norm_gradients() const {
+    weights_.input_norm.clear(input_parameters(sweep_.d_parameters));
+    for (std::size_t i = 0; i < recipe_.phases.size(); ++i)
+      weights_.norms[i].clear(recipe_.phases[i].parameters(sweep_.d_parameters));
+  }
+
+  /// Takes this step's gradient back through a phase's norm: to its product, or if it has none, to its operand.
+  void unnormalize(std::size_t index, Index chunk_row) const {
+    const Phase& phase = recipe_.phases[index];
+    const bool multiplies = static_cast<bool>(weights_.phases[index]);
+    weights_.norms[index].backward(
+        multiplies ? track_.raw.from(row_, sweep_.pack.raw_column(index)) : track_.middle.from(row_),
+        track_.moments.from(row_, static_cast<Index>(index) * Norm<T>::kMoments),
+        gradient_.from(chunk_row, phase.gradient_column), live_,
+        multiplies ? d_raw_.from(chunk_row, phase.gradient_column) : through_middle_.from(0),
+        phase.parameters(sweep_.d_parameters));
+  }
+
   /// The gradient of a phase's operand: that of its product, in the first `rows` rows at `chunk_row`, times its
   /// weights.
   void pull_back(std::size_t phase, Index chunk_row, Index rows, const Block& block) const {
     const Index first = block.rows.begin, count = least(rows, block.rows.end) - first;
-    if (count <= 0) return;
-    weights_.phases[phase].backward(gradient_.from(chunk_row + first, recipe_.phases[phase].gradient_column), count,
+    if (count <= 0 || !weights_.phases[phase]) return;
+    weights_.phases[phase].backward(d_products().from(chunk_row + first, recipe_.phases[phase].gradient_column), count,
                                     (phase == 0 ? through_h_ : through_middle_).from(first),
                                     {block.columns.begin, padded<T>(block.columns.end)}, step_ % 2 == 1);
   }
@@ -106,9 +130,10 @@ class BackwardLoop {
              track_.c.from(after + first), track_.saved.from(row_ + first),
              (last ? through_h_ : through_middle_).from(first), last,
              last && !sweep_.dy.empty() ? dy_.data() + first : nullptr, carry_h_.from(first), carry_c_.from(first),
-             gradient_.from(chunk_row + first, phase.projects() ? phase.gradient_column : 0), delta_h_.from(first),
-             delta_c_.from(first)});
+             gradient_.from(chunk_row + first, phase.role == Role::kProjection ? phase.gradient_column : 0),
+             delta_h_.from(first), delta_c_.from(first)});
       });
+      if (shape_.layer_norm) unnormalize(index, chunk_row);
     }
     for (Index i = 0; delta_h_ && i < live_; ++i) {
       kernels<T>().copy(row_at(sweep_.deltas->h, band_, i, step_, backwards_), delta_h_[i], shape_.h_width());
@@ -126,11 +151,11 @@ class BackwardLoop {
   void add_recurrent_gradients(Matrix<const T> chunk, const T* const* h_before) const {
     const Parameters<T>& d = sweep_.d_parameters;
     for (bool first = true; const Phase& phase : recipe_.phases) {
-      T* weight = phase.projects() ? d.weight_hr : d.weight_hh + phase.first_row * phase.operand;
-      T* bias = phase.projects() || !d.bias_hh ? nullptr : d.bias_hh + phase.first_row;
+      const Affine<T> own = phase.parameters(d);
+      if (!own.weight) continue;
       weight_gradient<T>({chunk.from(0, phase.gradient_column), chunk.rows, phase.columns()},
                          std::exchange(first, false) ? h_before : chunk_of(track_.middle, chunk.rows),
-                         contiguous(weight, phase.columns(), phase.operand), bias, accumulate_,
+                         contiguous(own.weight, phase.columns(), phase.operand), own.product_bias(), accumulate_,
                          sweep_.schedule.chunk_threads, shape_.precision);
     }
     if (!shape_.peephole) return;
@@ -138,7 +163,7 @@ class BackwardLoop {
     kernels<T>().add_rows(d.weight_peephole, {chunk.from(0, 4 * shape_.hidden), chunk.rows, 3 * shape_.hidden});
   }
 
-  void add_input_gradients(Matrix<const T> chunk) const {
+  void add_input_gradients(Matrix<T> chunk) const {
     const Kernels<T>& k = kernels<T>();
     if (sweep_.d_projected) {
       return spread<T>(sweep_.schedule.team, 1, chunk.columns, true, [&](const Block& block) {
@@ -148,10 +173,13 @@ class BackwardLoop {
         }
       });
     }
-    const Parameters<T>& d = sweep_.d_parameters;
+    const Affine<T> d = input_parameters(sweep_.d_parameters);
     const Index inputs = weights_.input.inputs();
-    weight_gradient(chunk, chunk_of(track_.x, chunk.rows), contiguous(d.weight_ih, chunk.columns, inputs), d.bias_ih,
-                    accumulate_, sweep_.schedule.chunk_threads, shape_.precision);
+    if (weights_.input_norm)
+      weights_.input_norm.backward(track_.raw_input.from(row_), track_.input_moments.from(row_), chunk, chunk.rows,
+                                   chunk, d);
+    weight_gradient<T>(chunk, chunk_of(track_.x, chunk.rows), contiguous(d.weight, chunk.columns, inputs),
+                       d.product_bias(), accumulate_, sweep_.schedule.chunk_threads, shape_.precision);
     if (!dx_) return;
     weights_.input.backward(chunk, {dx_.from(0), chunk.rows, padded<T>(inputs)}, sweep_.schedule.chunk_threads);
     for (Index row = 0, step = step_, live = live_; row < chunk.rows; live = band_.live(++step, live)) {
@@ -177,9 +205,9 @@ class BackwardLoop {
   const Band& band_;
   const bool backwards_;
   bool accumulate_;
-  const Index capacity_;                // of a chunk, in rows
-  Grid<T> gradient_, dx_, recalled_;    // a chunk of rows
-  Grid<T> through_h_, through_middle_;  // a row a member; zero until its sequence is live
+  const Index capacity_;                      // of a chunk, in rows
+  Grid<T> gradient_, d_raw_, dx_, recalled_;  // a chunk of rows
+  Grid<T> through_h_, through_middle_;        // a row a member; zero until its sequence is live
   Grid<T> carry_h_, carry_c_, delta_h_, delta_c_;
   Buffer<const T*> operands_, pointers_, dy_;
   Index step_, row_, live_ = 0;

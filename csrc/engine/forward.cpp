@@ -49,6 +49,7 @@ class TimeLoop {
     const Recipe& recipe = sweep_.pack.recipe;
     const Index rows = keep_ ? band_.rows : band_.size(), states = band_.size() + rows;
     const Index mask_width = sweep_.recurrent_dropout > 0 ? shape_.h_width() : 0;
+    const bool keeps_raw = keep_ && shape_.layer_norm, keeps_raw_input = keeps_raw && !sweep_.projected;
     track_ = {.band = &band_,
               .x = {keep_ ? rows : capacity_, sweep_.projected ? 0 : input_weights_.inputs()},
               .h = {keep_h_ ? states : 3 * band_.size(), shape_.h_width()},
@@ -57,7 +58,11 @@ class TimeLoop {
               .middle = {rows, recipe.phases.size() > 1 ? shape_.hidden : 0},
               .saved = {rows, recipe.saved_slots * sweep_.pack.slot},
               .mask = Grid<T>::zeros(band_.size(), mask_width),
-              .ids = keep_ && sweep_.projected ? Buffer<Id>(rows) : Buffer<Id>()};
+              .ids = keep_ && sweep_.projected ? Buffer<Id>(rows) : Buffer<Id>(),
+              .raw = {rows, keeps_raw ? sweep_.pack.raw_column(recipe.phases.size()) : 0},
+              .moments = {rows, keeps_raw ? std::ssize(recipe.phases) * Norm<T>::kMoments : 0},
+              .raw_input = {rows, keeps_raw_input ? input_weights_.outputs() : 0},
+              .input_moments = {rows, keeps_raw_input ? Norm<T>::kMoments : 0}};
   }
 
   void load_initial_state() {
@@ -89,9 +94,11 @@ class TimeLoop {
         }
       }
     }
-    if (x)
-      input_weights_.forward(x, {projected_.from(0), rows, padded<T>(input_weights_.outputs())},
-                             sweep_.schedule.chunk_threads);
+    if (x) {
+      sweep_.pack.pass(sweep_.pass)
+          .project(x, rows, projected_.from(0), sweep_.schedule.chunk_threads, track_.raw_input.from(row_),
+                   track_.input_moments.from(row_));
+    }
     return step;
   }
 
@@ -115,7 +122,9 @@ class TimeLoop {
                                 .masked = track_.masked.from(after_),
                                 .saved = track_.saved.from(row),
                                 .middle = track_.middle.from(row),
-                                .y = sweep_.y.empty() ? nullptr : outputs_.data()});
+                                .y = sweep_.y.empty() ? nullptr : outputs_.data(),
+                                .raw = track_.raw.from(row),
+                                .moments = track_.moments.from(row)});
     live_ = band_.live(step_ + 1, live);
     scatter_state<T>(sweep_.final.h, h, band_, {live_, live}, shape_.h_width());
     scatter_state<T>(sweep_.final.c, track_.c.from(after_), band_, {live_, live}, shape_.c_width());

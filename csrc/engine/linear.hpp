@@ -10,9 +10,11 @@ namespace pyrnn {
 template <class T>
 class Linear {
  public:
+  Linear() = default;
   Linear(Matrix<const T> weight, const T* bias, bool trainable, Index threads = 1,
          Precision precision = Precision::kFull);
 
+  explicit operator bool() const { return outputs_ > 0; }
   Index inputs() const { return inputs_; }
   Index outputs() const { return outputs_; }
   bool trainable() const { return static_cast<bool>(plain_); }
@@ -32,8 +34,8 @@ class Linear {
   void backward(Rows<const T> dy, Matrix<T> dx, Index threads) const;
 
  private:
-  Index inputs_, outputs_;
-  Precision precision_;
+  Index inputs_ = 0, outputs_ = 0;
+  Precision precision_ = Precision::kFull;
   Packed<T> transposed_, plain_;
   Grid<T> bias_;
 };

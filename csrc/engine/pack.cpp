@@ -20,13 +20,16 @@ Pack<T>::Pack(const Architecture& shape, std::span<const Parameters<const T>> pa
     each_direction(directions, threads_for(work), [&](Index direction, Index threads) {
       const auto index = static_cast<std::size_t>(layer * directions + direction);
       const Parameters<const T>& p = parameters[index];
-      auto pass = std::make_unique<PassWeights<T>>(PassWeights<T>{
-          {contiguous(p.weight_ih, rows, inputs), p.bias_ih, trainable, threads, shape.precision}, {}, {}});
+      const auto linear = [&](const Affine<const T>& own, Index outputs, Index depth) {
+        if (!own.weight) return Linear<T>();
+        return Linear<T>(contiguous(own.weight, outputs, depth), own.product_bias(), trainable, threads,
+                         shape.precision);
+      };
+      auto pass = std::make_unique<PassWeights<T>>(
+          PassWeights<T>{linear(input_parameters(p), rows, inputs), Norm<T>(input_parameters(p), rows)});
       for (const Phase& phase : recipe.phases) {
-        const T* weight = phase.projects() ? p.weight_hr : p.weight_hh + phase.first_row * phase.operand;
-        const T* bias = phase.projects() || !p.bias_hh ? nullptr : p.bias_hh + phase.first_row;
-        pass->phases.emplace_back(contiguous(weight, phase.columns(), phase.operand), bias, trainable, threads,
-                                  shape.precision);
+        pass->phases.push_back(linear(phase.parameters(p), phase.columns(), phase.operand));
+        pass->norms.emplace_back(phase.parameters(p), phase.columns());
       }
       if (shape.peephole) {
         pass->peephole = Grid<T>::zeros(1, 3 * slot);

@@ -7,6 +7,7 @@
 
 #include "engine/architecture.hpp"
 #include "engine/linear.hpp"
+#include "engine/norm.hpp"
 
 namespace pyrnn {
 
@@ -14,8 +15,16 @@ namespace pyrnn {
 template <class T>
 struct PassWeights {
   Linear<T> input;
-  std::vector<Linear<T>> phases;
-  Grid<T> peephole;  // one row of three slots
+  Norm<T> input_norm;
+  std::vector<Linear<T>> phases{};  // absent for a phase with no product
+  std::vector<Norm<T>> norms{};     // one a phase
+  Grid<T> peephole{};               // one row of three slots
+
+  /// y = U x + b_ih, or LN(U x). For backward, a norm leaves U x in `raw` and fills `moments`, if they are given.
+  void project(Rows<const T> x, Index rows, Rows<T> y, Index threads, Rows<T> raw = {}, Rows<T> moments = {}) const {
+    input.forward(x, {raw ? raw : y, rows, padded<T>(input.outputs())}, threads);
+    if (input_norm) input_norm.forward(raw ? raw : y, rows, y, moments);
+  }
 };
 
 template <class T>
@@ -25,6 +34,13 @@ class Pack {
   Pack(const Architecture& architecture, std::span<const Parameters<const T>> parameters, bool trainable);
 
   const PassWeights<T>& pass(Index index) const { return *passes_[static_cast<std::size_t>(index)]; }
+
+  /// Where a phase's product lies in a row of `StepRows::raw`; past the last phase, that row's width.
+  Index raw_column(std::size_t phase) const {
+    Index column = 0;
+    for (std::size_t i = 0; i < phase; ++i) column += padded<T>(pass(0).phases[i].outputs());
+    return column;
+  }
 
   const Architecture architecture;
   const Recipe recipe;

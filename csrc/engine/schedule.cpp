@@ -13,7 +13,7 @@ constexpr Index kBandRows = 96;  // enough to pay for reading the weights; few e
 /// The size of the team that should split each step, or 1 if threads should take whole sequences.
 Index team_size(const Architecture& a, Index sequences, Index threads, Index element_bytes, bool training) {
   const Index directions = a.direction_count();
-  if (threads <= directions) return 1;
+  if (threads <= directions || !a.multiplies_state()) return 1;
   const Index weights = a.recurrent_weights();
   // A team meets after every step, which takes a microsecond or two, so each member needs several of work.
   constexpr Index kMemberWork = 64'000;

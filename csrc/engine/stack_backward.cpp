@@ -58,8 +58,7 @@ class LayerBackward {
 
   /// Calls body(array, index into shapes_).
   static void each_array(const Parameters<T>& p, const auto& body) {
-    for (std::size_t i = 0;
-         T* array : {p.weight_ih, p.weight_hh, p.bias_ih, p.bias_hh, p.weight_hr, p.weight_peephole}) {
+    for (std::size_t i = 0; T* array : p.all()) {
       if (array) body(array, i++);
     }
   }
@@ -76,7 +75,8 @@ class LayerBackward {
 
   void add_shares(Index direction) const {
     const Sums* sums = &at(sums_, direction * shares_);
-    const Index parts = threads_for(kCopyWork * static_cast<double>(shares_ * (shapes_[0].size() + shapes_[1].size())));
+    const Index parts =
+        threads_for(kCopyWork * static_cast<double>(shares_ * (shapes_[0].size() + shape_.recurrent_weights())));
     parallel_for(parts, [&](Index part) {
       for (Index share = 1; share < shares_; ++share) {
         each_array(sums->parameters, [&](T* total, std::size_t i) {
@@ -92,6 +92,15 @@ class LayerBackward {
     });
   }
 
+  /// In place. The table is small, so its product is found again rather than kept.
+  void unnormalize_table(const PassWeights<T>& weights, Rows<T> gradient, const Affine<T>& d, Index threads) const {
+    const Index rows = tape_.table_rows;
+    const Grid<T> raw(rows, shapes_[0].rows), normalized(rows, shapes_[0].rows), moments(rows, Norm<T>::kMoments);
+    weights.project(tape_.table.from(0), rows, normalized.from(0), threads, raw.from(0), moments.from(0));
+    weights.input_norm.clear(d);
+    weights.input_norm.backward(raw.from(0), moments.from(0), gradient, rows, gradient, d);
+  }
+
   /// From the gradient of the projected table to those of the input weights and the table.
   void unproject_table() const {
     const Index rows = tape_.table_rows, directions = shape_.direction_count();
@@ -100,8 +109,10 @@ class LayerBackward {
     each_direction(directions, table_threads(*tape_.pack, rows), [&](Index direction, Index threads) {
       const Sums& sums = at(sums_, direction * shares_);
       const Matrix<const T> d_projected{sums.projected.from(0), rows, shapes_[0].rows};
-      weight_gradient(d_projected, table.data(), contiguous(sums.parameters.weight_ih, shapes_[0].rows, shape_.inputs),
-                      sums.parameters.bias_ih, false, threads, shape_.precision);
+      const Affine<T> d = input_parameters(sums.parameters);
+      if (shape_.layer_norm) unnormalize_table(tape_.pack->pass(direction), sums.projected.from(0), d, threads);
+      weight_gradient(d_projected, table.data(), contiguous(d.weight, shapes_[0].rows, shape_.inputs), d.product_bias(),
+                      false, threads, shape_.precision);
       if (!gradients_.table) return;
       const Rows<T> d_table = direction == 0 ? gradients_.table : reverse.from(0);
       tape_.pack->pass(direction).input.backward(d_projected, {d_table, rows, shape_.inputs}, threads);

@@ -11,12 +11,11 @@ template <class T>
 std::array<Grid<T>, 2> project_table(const Pack<T>& pack, Matrix<const T> table) {
   std::array<Grid<T>, 2> projected;
   if (!table) return projected;
-  each_direction(
-      pack.architecture.direction_count(), table_threads(pack, table.rows), [&](Index direction, Index threads) {
-        const Linear<T>& weights = pack.pass(direction).input;
-        at(projected, direction) = Grid<T>(table.rows, weights.outputs());
-        weights.forward(table, {at(projected, direction).from(0), table.rows, padded<T>(weights.outputs())}, threads);
-      });
+  each_direction(pack.architecture.direction_count(), table_threads(pack, table.rows),
+                 [&](Index direction, Index threads) {
+                   at(projected, direction) = Grid<T>(table.rows, pack.pass(direction).input.outputs());
+                   pack.pass(direction).project(table, table.rows, at(projected, direction).from(0), threads);
+                 });
   return projected;
 }
 

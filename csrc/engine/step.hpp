@@ -17,6 +17,7 @@ struct StepRows {
   Rows<T> h{}, c{}, masked{}, saved{};
   Rows<T> middle{};  // the first phase's output, if there are two
   T* const* y = nullptr;
+  Rows<T> raw{}, moments{};  // under layer norm, if backward will need them: each phase's product and its moments
 };
 
 /// The part of a step's arguments that forward and backward share.
@@ -42,6 +43,18 @@ class Stepper {
   void step(Index pass, const StepRows<T>& rows);
 
  private:
+  /// One phase of one step.
+  struct Task {
+    Index pass;
+    std::size_t index;
+    const StepRows<T>& rows;
+    Rows<const T> operand;
+  };
+
+  void run_in_blocks(const Task& task) const;
+  void run_normalized(const Task& task) const;
+  void apply_maths(const Task& task, const Block& block, Rows<const T> product) const;
+
   const Pack<T>* pack_;
   std::vector<Grid<T>> products_;  // one a member of the team
   bool reversed_ = false;

@@ -59,8 +59,7 @@ void Stream<T>::run_part(const T* x, Index steps, T* y, Index length) {
 
 template <class T>
 void Stream<T>::run_layer(Index layer, Range rows, Rows<const T> x, Index steps, Rows<T> y) {
-  const Linear<T>& weights = pack_->pass(layer).input;
-  weights.forward(x, steps * rows.size(), projected_.from(0), Range{0, padded<T>(weights.outputs())});
+  pack_->pass(layer).project(x, steps * rows.size(), projected_.from(0), 1);
   const Rows<T> cell = c(layer).from(rows.begin);
   for (Index step = 0; step < steps; ++step) {
     for (Index i = 0; i < rows.size(); ++i) {

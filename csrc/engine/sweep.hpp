@@ -42,8 +42,10 @@ template <class T>
 struct Track {
   const Band* band = nullptr;
   Grid<T> x, h, c, masked, middle, saved;
-  Grid<T> mask;    // a row a member
-  Buffer<Id> ids;  // in place of x, when the input is rows of a table
+  Grid<T> mask;                      // a row a member
+  Buffer<Id> ids;                    // in place of x, when the input is rows of a table
+  Grid<T> raw, moments;              // under layer norm: the phases' products before it, and their moments
+  Grid<T> raw_input, input_moments;  // and the same for U x
 };
 
 template <class T>

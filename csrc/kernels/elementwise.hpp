@@ -46,10 +46,7 @@ void apply_backward(Function function, T* dx, const T* kept, const T* dy, Index 
     case Function::kSigmoid:
       return each([](V y, V d) PYRNN_LAMBDA { return d * sigmoid_slope(y); });
     case Function::kSilu:
-      return each([](V x, V d) PYRNN_LAMBDA {
-        const V gate = sigmoid(x);
-        return d * fma(x, sigmoid_slope(gate), gate);
-      });
+      return each([](V x, V d) PYRNN_LAMBDA { return d * silu_slope(x, sigmoid(x)); });
     case Function::kExp:
       return each([](V y, V d) PYRNN_LAMBDA { return d * y; });
     case Function::kLog:

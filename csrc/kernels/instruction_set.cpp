@@ -2,7 +2,9 @@
 #include "cells/elman.hpp"
 #include "cells/gru.hpp"
 #include "cells/lstm.hpp"
+#include "cells/min_gru.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/channel_filter.hpp"
 #include "kernels/crf.hpp"
 #include "kernels/ctc.hpp"
 #include "kernels/elementwise.hpp"
@@ -13,6 +15,7 @@
 #include "kernels/normalization.hpp"
 #include "kernels/pack.hpp"
 #include "kernels/rowwise.hpp"
+#include "kernels/selective_scan.hpp"
 #include "kernels/updates.hpp"
 
 namespace pyrnn::PYRNN_ISA {
@@ -48,7 +51,10 @@ constexpr Kernels<T> table_of() {
           .pointwise_loss = pointwise_loss<T>,
           .ctc_step = ctc_step<T>,
           .attend = attend<T>,
-          .attend_backward = attend_backward<T>,
+          .filter_channels = filter_channels<T>,
+          .filter_channels_backward = filter_channels_backward<T>,
+          .selective_scan = selective_scan<T>,
+          .selective_scan_backward = selective_scan_backward<T>,
           .add_below_peak = add_below_peak<T>,
           .best_moves = best_moves<T>,
           .sum_moves = sum_moves<T>,
@@ -64,7 +70,7 @@ constexpr Kernels<T> table_of() {
 template <class T>
 constexpr Kernels<T> table() {  // in the order of `Maths`
   return table_of<T, Elman<Tanh>, Elman<Relu>, Elman<Sigmoid>, Elman<Identity>, Gru, GruGates, GruCandidate,
-                  Lstm<false>, Lstm<true>, Projection>();
+                  Lstm<false>, Lstm<true>, Projection, LstmState, LstmOutput, MinGru>();
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ void normalize_backward(T* dx, T* d_gain, T* d_bias, const T* x, const T* gain, 
     sums += d_unit;
     products = fma(d_unit, u, products);
     store(d_gain + at, fma(d, u, load(d_gain + at, count)), count);
-    store(d_bias + at, d + load(d_bias + at, count), count);
+    if (d_bias) store(d_bias + at, d + load(d_bias + at, count), count);
   });
   const T shift = sum(sums) / static_cast<T>(n), stretch = sum(products) / static_cast<T>(n);
   each_vector<T>({0, n}, [&](Index at, Index count) PYRNN_LAMBDA {

@@ -15,7 +15,7 @@ void pack(const T* const* rows, Index k, Range columns, T* panels) {
       for (Index row = first; row < last; ++row) {
         PYRNN_UNROLL for (Index at = 0; at < kPanel<T>; at += kLanes<T>) {
           const Index count = columns.end - column - at;
-          store(panel + row * kPanel<T> + at, count > 0 ? load(rows[row] + column + at, count) : Vec<T>{});
+          if (count > 0) store(panel + row * kPanel<T> + at, load(rows[row] + column + at, count));
         }
       }
     }
@@ -42,7 +42,7 @@ PYRNN_INLINE void transpose(Vec<T>* square) {
 template <class T>
 void pack_transposed(Matrix<const T> w, T* panels) {
   constexpr Index kL = kLanes<T>;
-  for (Index first = 0; first < round_up(w.rows, kPanel<T>); first += kL) {
+  for (Index first = 0; first < w.rows; first += kL) {
     T* to = panels + first / kPanel<T> * kPanel<T> * w.columns + first % kPanel<T>;
     each_vector<T>({0, w.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
       Vec<T> square[kL];

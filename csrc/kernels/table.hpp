@@ -9,7 +9,8 @@ namespace pyrnn {
 /// C = seed + A B, for A (m, k) and a packed B (k, n). Each sum starts at its seed and runs over k in ascending
 /// order, whatever m, n and the tiling are: that is why batching and threads cannot change a bit of the result.
 ///
-/// B is cut into panels of `Kernels::panel` columns, the last padded with zeros. A panel's rows lie end to end:
+/// B is cut into panels of `Kernels::panel` columns, the last padded with zeros to a whole vector. A panel's
+/// rows lie end to end:
 ///
 ///     panel 0: b[0][0..P) b[1][0..P) ... b[k-1][0..P)    panel 1: b[0][P..2P) b[1][P..2P) ...
 template <class T>
@@ -74,6 +75,56 @@ struct Filtering {
   Matrix<const T> x, filters;
 };
 
+/// One sequence, and a causal filter for each of its channels: y[t] = silu(bias + sum of taps[k] x[t - reach + k]).
+template <class T>
+struct ChannelFilter {
+  Matrix<const T> x;
+  Matrix<const T> taps;  // reach + 1 rows
+  const T* bias;
+  Rows<const T> earlier;  // the `reach` steps before x
+};
+
+template <class T>
+struct ChannelFilterGradients {
+  Rows<const T> y;
+  Rows<T> x, earlier;  // `earlier` is added to
+  Rows<T> taps;        // added to, as is `bias`
+  T* bias;
+};
+
+/// Steps of one sequence under Mamba's selective scan. For each channel and each of its states n:
+///
+///     dt = softplus(step)     h[n] = exp(dt rates[n]) h[n] + dt b[n] u     y = (sum of c[n] h[n] + skip u) silu(gate)
+template <class T>
+struct ScanSteps {
+  Rows<T> u, step, gate;  // a column a channel
+  Rows<T> b, c;           // a column a state
+
+  PYRNN_INLINE ScanSteps from(Index row, Index channel = 0) const {
+    return {u.from(row, channel), step.from(row, channel), gate.from(row, channel), b.from(row), c.from(row)};
+  }
+};
+
+template <class T>
+struct Scan {
+  Index steps;
+  ScanSteps<const T> x;
+  Matrix<const T> rates;  // a row a state, and a column a channel
+  const T* skip;
+};
+
+template <class T>
+struct ScanGradients {
+  Rows<const T> y;
+  ScanSteps<T> x;
+  Rows<T> h;      // in: after the last step. Out: before the first
+  Rows<T> rates;  // added to, as is `skip`
+  T* skip;
+};
+
+/// The vectors of scratch space that the scan's backward needs.
+constexpr Index scan_scratch(Index steps, Index states) { return 4 * (steps + 1) * (states + 1); }
+
 /// A run of values, or one value that stands for each of them.
 template <class T>
 struct Operand {
@@ -132,7 +183,7 @@ struct Kernels {
   void (*combine)(Operator, T* to, Operand<T> a, Operand<T> b, Index n);
   T (*total)(const T* values, Index n);
   Moments<T> (*normalize)(T* y, const T* x, const T* gain, const T* bias, Index n, T epsilon);
-  /// Adds to d_gain and d_bias.
+  /// Adds to d_gain, and to d_bias if that is not null.
   void (*normalize_backward)(T* dx, T* d_gain, T* d_bias, const T* x, const T* gain, const T* dy, Index n, Moments<T>);
   /// Zeroes a share `rate` of the values and scales the rest up. The mask depends on `key` and the column alone.
   void (*dropout)(T* to, const T* from, Index n, double rate, std::uint64_t key);
@@ -149,8 +200,13 @@ struct Kernels {
   T (*ctc_step)(const CtcStep<T>&);
 
   void (*attend)(const Attending<T>&, T* context);
-  /// Adds to d_query and d_keys. `scratch` holds keys.rows values.
-  void (*attend_backward)(const Attending<T>&, const T* d_context, T* d_query, Rows<T> d_keys, T* scratch);
+
+  void (*filter_channels)(const ChannelFilter<T>&, Rows<T> y);
+  void (*filter_channels_backward)(const ChannelFilter<T>&, const ChannelFilterGradients<T>&);
+  /// Updates h, which is laid out as the rates are. y may be absent.
+  void (*selective_scan)(const Scan<T>&, Rows<T> h, Rows<T> y);
+  /// Finds the states again from `h`, which is that before the first step.
+  void (*selective_scan_backward)(const Scan<T>&, Rows<const T> h, const ScanGradients<T>&, T* scratch);
 
   /// to = a + b - peak. Returns the peak: the largest of a + b, and at least the lowest finite number.
   T (*add_below_peak)(T* to, const T* a, const T* b, Index n);

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "ops/muon.hpp"
 #include "ops/rows.hpp"
 
 namespace pyrnn {
@@ -12,12 +13,16 @@ namespace {
 /// Calls body(parameter, range) on part `part` of the work: elements of the whole parameters, rows of the tables.
 /// The whole ones are cut as if joined, so that a thread mostly gets the direction that it has just computed.
 template <class T, class Body>
-void each_piece(std::span<const Trained<T>> parameters, Index part, Index parts, const Body& body) {
+void each_piece(std::span<const Trained<T>> parameters, Index part, Index parts, bool with_orthogonal,
+                const Body& body) {
+  const auto size_of = [&](const Trained<T>& p) {
+    return p.rows || (p.orthogonal && !with_orthogonal) ? 0 : p.count * p.width;
+  };
   Index total = 0;
-  for (const Trained<T>& p : parameters) total += p.rows ? 0 : p.count * p.width;
+  for (const Trained<T>& p : parameters) total += size_of(p);
   const Range own = part_of(total, part, parts);
   for (Index first = 0; const Trained<T>& p : parameters) {
-    const Index size = p.rows ? 0 : p.count * p.width;
+    const Index size = size_of(p);
     const Range range =
         p.rows ? part_of(p.count, part, parts) : Range{most(own.begin - first, 0), least(own.end - first, size)};
     if (range.size() > 0) body(p, range);
@@ -67,7 +72,7 @@ double optimizer_step(const OptimizerSettings& settings, Index step, std::span<c
 
   const double norm = std::sqrt(sum_over_rows(parts, work, [&](Index part) {
     double squares = 0;
-    each_piece(parameters, part, parts, [&](const Trained<T>& p, Range range) {
+    each_piece(parameters, part, parts, true, [&](const Trained<T>& p, Range range) {
       const Index width = p.rows ? p.width : 1;
       squares += k.sum_of_squares(p.gradient + range.begin * width, range.size() * width);
     });
@@ -81,7 +86,7 @@ double optimizer_step(const OptimizerSettings& settings, Index step, std::span<c
   const Update<T> whole = make_update<T>(settings, step, scale, false),
                   by_rows = make_update<T>(settings, step, scale, true);
   parallel_for(parts, [&](Index part) {
-    each_piece(parameters, part, parts, [&](const Trained<T>& p, Range range) {
+    each_piece(parameters, part, parts, false, [&](const Trained<T>& p, Range range) {
       Update<T> update = p.rows ? by_rows : whole;
       if (!p.decays) update.keep = 1;
       if (p.rows) return update_rows(update, step, p, range);
@@ -89,6 +94,7 @@ double optimizer_step(const OptimizerSettings& settings, Index step, std::span<c
       k.update(update, from(p.weights), p.gradient + range.begin, from(p.mean), from(p.square), range.size());
     });
   });
+  if (std::ranges::any_of(parameters, &Trained<T>::orthogonal)) muon_step(settings, scale, parameters);
   return norm;
 }
 

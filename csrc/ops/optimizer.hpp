@@ -1,4 +1,4 @@
-// SGD, RMSprop and Adam, with gradient-norm clipping and decoupled weight decay fused into the update.
+// SGD, RMSprop, Adam and Muon, with gradient-norm clipping and decoupled weight decay fused into the update.
 #pragma once
 
 #include <span>
@@ -30,6 +30,7 @@ struct Trained {
   T *mean = nullptr, *square = nullptr;
   Index* last_step = nullptr;  // a value a row
   bool decays = true;          // weight decay applies
+  bool orthogonal = false;     // a matrix that takes Muon's step, whatever the rule; it needs `mean`
 };
 
 /// Takes step number `step`, counted from 1, and returns the gradient's norm before clipping.

@@ -1,6 +1,7 @@
 // Splits work on rows over the pool.
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -38,6 +39,17 @@ inline std::vector<Range> ranges_of(std::span<const Index> lengths) {
     first += length;
   }
   return ranges;
+}
+
+/// Part `index` of `count` runs of the sequences, with about as many rows in each.
+inline Range even_share(std::span<const Range> sequences, Index index, Index count) {
+  const auto boundary = [&](Index part) -> Index {
+    if (part == count) return std::ssize(sequences);
+    const Index doubled_row = sequences.empty() ? 0 : 2 * sequences.back().end * part / count;
+    const auto is_before = [&](Range rows) { return rows.begin + rows.end < doubled_row; };
+    return std::ranges::partition_point(sequences, is_before) - sequences.begin();
+  };
+  return {boundary(index), boundary(index + 1)};
 }
 
 inline double copy_work(Index elements) { return kCopyWork * static_cast<double>(elements); }

@@ -6,6 +6,9 @@
 #include <string>
 #include <string_view>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 #ifdef __linux__
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -23,6 +26,7 @@ PYRNN_DECLARE_SET(avx2)
 PYRNN_DECLARE_SET(avx512)
 PYRNN_DECLARE_SET(neon)
 PYRNN_DECLARE_SET(avx2_int8)
+PYRNN_DECLARE_SET(avx2_vnni)
 PYRNN_DECLARE_SET(avx512_int8)
 PYRNN_DECLARE_SET(avx512_vnni)
 PYRNN_DECLARE_SET(avx512_bf16)
@@ -33,13 +37,46 @@ namespace {
 
 std::atomic<const NarrowKernels*> chosen_bfloat16{nullptr}, chosen_int8{nullptr};
 
+#ifdef __x86_64__
+struct Features {
+  bool avx2, avx_vnni, avx512, avx512_vnni, avx512_bf16;
+};
+
+/// From CPUID itself, since not every compiler's runtime library knows of them all, or is linked.
+Features read_features() {
+  struct Leaf {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+  };
+  const auto leaf = [](unsigned number, unsigned part) {
+    Leaf l;
+    __get_cpuid_count(number, part, &l.a, &l.b, &l.c, &l.d);
+    return l;
+  };
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  const Leaf basic = leaf(1, 0), extended = leaf(7, 0), latest = extended.a >= 1 ? leaf(7, 1) : Leaf();
+  unsigned saved = 0;  // the registers that the operating system keeps for each thread
+  if (has(basic.c, bit_OSXSAVE)) asm("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  constexpr unsigned kYmm = 0x06, kZmm = 0xE6, kAvxVnni = 1U << 4, kAvx512Bfloat16 = 1U << 5;
+  return {.avx2 = has(saved, kYmm) && has(basic.c, bit_FMA) && has(extended.b, bit_AVX2),
+          .avx_vnni = has(latest.a, kAvxVnni),
+          .avx512 = has(saved, kZmm) && has(extended.b, bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW),
+          .avx512_vnni = has(extended.c, bit_AVX512VNNI),
+          .avx512_bf16 = has(latest.a, kAvx512Bfloat16)};
+}
+
+const Features& features() {
+  static const Features found = read_features();
+  return found;
+}
+#endif
+
 const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precision) {
   const bool int8 = precision == Precision::kInt8;
 #if defined(__x86_64__)
-  if (set == "avx2" && int8) return &avx2_int8::kNarrowKernels;
+  if (set == "avx2" && int8) return features().avx_vnni ? &avx2_vnni::kNarrowKernels : &avx2_int8::kNarrowKernels;
   if (set == "avx512" && int8)
-    return __builtin_cpu_supports("avx512vnni") ? &avx512_vnni::kNarrowKernels : &avx512_int8::kNarrowKernels;
-  if (set == "avx512" && __builtin_cpu_supports("avx512bf16")) return &avx512_bf16::kNarrowKernels;
+    return features().avx512_vnni ? &avx512_vnni::kNarrowKernels : &avx512_int8::kNarrowKernels;
+  if (set == "avx512" && features().avx512_bf16) return &avx512_bf16::kNarrowKernels;
 #elif defined(__aarch64__) && defined(__linux__)
   constexpr unsigned long kHasBfloat16 = 1UL << 14;  // HWCAP2_BF16, which older C libraries lack
   if (set == "neon" && int8 && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return &neon_dotprod::kNarrowKernels;
@@ -55,11 +92,8 @@ const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precisi
 std::vector<const InstructionSet*> supported_instruction_sets() {
   std::vector<const InstructionSet*> sets;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw")) {
-    sets.push_back(&avx512::kInstructionSet);
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(&avx2::kInstructionSet);
+  if (features().avx512) sets.push_back(&avx512::kInstructionSet);
+  if (features().avx2) sets.push_back(&avx2::kInstructionSet);
 #elif defined(__aarch64__)
   sets.push_back(&neon::kInstructionSet);
 #endif

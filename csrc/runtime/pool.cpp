@@ -17,6 +17,7 @@
 #include "runtime/cores.hpp"
 #include "runtime/fork.hpp"
 #include "runtime/memory.hpp"
+#include "runtime/simulation.hpp"
 
 namespace pyrnn {
 namespace {
@@ -164,6 +165,14 @@ class Pool {
     }
     const auto helpers = static_cast<std::size_t>(share.stride - 1);
     const Nested nested;
+#ifdef PYRNN_SIMULATE
+    if (simulation.on) {
+      return simulation.run(share.stride, [&](Index first) {
+        share.first = first;
+        if (const std::exception_ptr error = share.run()) std::rethrow_exception(error);
+      });
+    }
+#endif
     while (workers_.size() < helpers) workers_.emplace_back(std::make_unique<Worker>())->start();
     for (std::size_t i = 0; i < helpers; ++i) {
       share.first = static_cast<Index>(i) + 1;

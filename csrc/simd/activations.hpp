@@ -52,6 +52,23 @@ PYRNN_INLINE V exp(V x) {
 }
 
 template <class V>
+PYRNN_INLINE V in_base_2(V exponent) {
+  return exponent * constant<V>(std::numbers::log2e);
+}
+
+/// 2^x for x <= 0. AVX-512 can split x and scale by a power of two in one instruction each, at any size.
+template <class V>
+PYRNN_INLINE V exp2_of_negative(V x) {
+#if defined(PYRNN_X86) && PYRNN_VECTOR_BYTES == 64
+  if constexpr (kSingle<V>) {
+    const V fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return _mm512_scalef_ps(fma(fraction, exp2_slope(fraction), constant<V>(1)), x - fraction);
+  }
+#endif
+  return exp(x * constant<V>(std::numbers::ln2));
+}
+
+template <class V>
 PYRNN_INLINE V sigmoid(V x) {
   return 1 / exp_plus<-1, 1>(x);
 }
@@ -80,6 +97,18 @@ PYRNN_INLINE V log1p_unit(V x) {
   V series{};
   PYRNN_UNROLL for (int n = kSingle<V> ? 13 : 33; n > 0; n -= 2) series = fma(series, z * z, constant<V>(2.0 / n));
   return series * z;
+}
+
+/// log(1 + exp(x)), whose slope is sigmoid(x).
+template <class V>
+PYRNN_INLINE V softplus(V x) {
+  return at_least(x, V{}) + log1p_unit(exp(-abs(x)));
+}
+
+/// The slope of x sigmoid(x), given that sigmoid.
+template <class V>
+PYRNN_INLINE V silu_slope(V x, V gate) {
+  return fma(x, sigmoid_slope(gate), gate);
 }
 
 /// exp that goes on to the largest number and to infinity.

@@ -38,6 +38,9 @@ struct OffsetByteQuads {
 #if defined(__AVX512VNNI__)
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
     return sum;
+#elif defined(__AVXVNNI__)
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+    return sum;
 #else  // for tests
     auto total = reinterpret_cast<Bits>(sum);
     PYRNN_UNROLL for (int shift = 0; shift < 32; shift += 8) {

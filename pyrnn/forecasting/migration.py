@@ -18,7 +18,7 @@ from pyrnn.forecasting.lanes import Cut, bridge_gaps
 from pyrnn.forecasting.memories import TRAINING_SERIES, Memories, Memory
 from pyrnn.forecasting.method.network import in_segments
 from pyrnn.inputs import UNNAMED
-from pyrnn.models.networks.encoder import last_states, recurrent_layers
+from pyrnn.models.networks.encoder import read_to_end, recurrent_layers
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.options import Options
 from pyrnn.predictor import Network, Tensors
@@ -98,8 +98,8 @@ class NetworkOfVersion1(Network):
         changes = inputs[UNNAMED]
         without_level = changes.values.copy()
         without_level[:, -1] = 0
-        _, state = self.layers.on_tensor(in_segments(without_level, self.segment), outputs=False)
-        summary = nn.dropout(last_states(self.layers, state), self.state_dropout)
+        _, last = read_to_end(self.layers, in_segments(without_level, self.segment))
+        summary = nn.dropout(last, self.state_dropout)
         return nn.concat([summary, changes[..., -self.lags :]]) if self.lags else summary
 
 

@@ -40,12 +40,14 @@ OPTIONS = {
     "embedding_size": "The size of a token's vector.",
     "stride": 'How many frames make one step of the network. "auto" takes up to 8, as the transcripts leave room.',
     "augment": "Whether training stretches the frames at random; and if they form a picture, warps and masks them.",
-    "cell": '"lstm", "gru" or "rnn" (Elman). `ManyToOne` also has "reservoir", a bank of fixed filters with a ridge '
+    "cell": '"lstm", "gru" or "rnn" (Elman); or "mingru" or "mamba", which come in residual blocks, and have no '
+    'recurrent product to drop from. `ManyToOne` also has "reservoir", a bank of fixed filters with a ridge '
     'head, for series of numbers; and "auto", an LSTM with or without a reservoir, or a reservoir alone, as the '
     "training data shows best. Setting an option that shapes the LSTM or its training makes it the LSTM alone.",
     "activation": 'For `cell="rnn"`: "tanh", "relu", "sigmoid" or "identity".',
     "hidden_size": "The units of each layer and direction.",
     "num_layers": "How many recurrent layers are stacked.",
+    "layer_norm": "Whether an LSTM or a GRU normalises its products.",
     "bidirectional": 'Whether the layers also read from the end. `ManyToMany`\'s "auto" does so for tokens, but not '
     "for numbers, so that a forecast at each step never sees its own future.",
     "pooling": 'How a sequence becomes one row: the "max" or "mean" of the outputs, or each direction\'s "last" state.',
@@ -66,7 +68,7 @@ OPTIONS = {
     "batch_size": "Samples for each update.",
     "bptt": "Train on this many steps at a time, with the state carried on; or None for whole sequences. "
     '`ManyToMany`\'s "auto" cuts only sequences of over 4,096 steps, into pieces of about 512.',
-    "optimizer": '"adam", "sgd" (with momentum 0.9) or "rmsprop".',
+    "optimizer": '"adam", "muon" (with Adam for all but the inner matrices), "sgd" (with momentum 0.9) or "rmsprop".',
     "learning_rate": "The largest that the schedule reaches.",
     "schedule": '"linear", which falls to zero, or "constant".',
     "weight_decay": "Shrinks each weight by this times the learning rate at every update.",

@@ -37,8 +37,8 @@ from pyrnn.training.recipe import Recipe
 
 # Whoever sets one of these has a trained network in mind, and gets just that.
 ABOUT_THE_NETWORK = (
-    "cell", "network", "hidden_size", "num_layers", "bidirectional", "pooling", "dropout", "recurrent_dropout",
-    "optimizer", "learning_rate", "schedule", "weight_decay", "clip_norm", "batch_size", "epochs",
+    "cell", "network", "hidden_size", "num_layers", "layer_norm", "bidirectional", "pooling", "dropout",
+    "recurrent_dropout", "optimizer", "learning_rate", "schedule", "weight_decay", "clip_norm", "batch_size", "epochs",
 )  # fmt: skip
 
 

@@ -52,6 +52,7 @@ class Model(Estimator):
     activation: str = "tanh"
     hidden_size: int = 128
     num_layers: int = 1
+    layer_norm: bool = False
     precision: str = "float32"
     dropout: float = 0.1
     recurrent_dropout: float = 0.0

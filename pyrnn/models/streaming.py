@@ -19,7 +19,7 @@ from pyrnn.inputs import SEQUENCES, UNNAMED, Encoded, Fields
 from pyrnn.inputs.kinds import by_name
 from pyrnn.native import Array
 from pyrnn.nn.carry import Carry
-from pyrnn.nn.recurrent.on_tensors import NeedsSingleSteps
+from pyrnn.nn.states import NeedsSingleSteps
 from pyrnn.nn.tape import untaped
 from pyrnn.nn.tensors import Ids
 from pyrnn.predictor import Predictor

@@ -32,19 +32,20 @@ from pyrnn.nn.extending import check_gradients, custom_op
 from pyrnn.nn.images import Conv2d, max_pool2d
 from pyrnn.nn.initializers import seeded
 from pyrnn.nn.losses import binary_cross_entropy, cross_entropy, mae, mse
+from pyrnn.nn.mamba import Mamba
 from pyrnn.nn.module import Module
 from pyrnn.nn.normalization import LayerNorm
 from pyrnn.nn.parameter import Parameter
 from pyrnn.nn.pooling import mean, pool, sum
-from pyrnn.nn.recurrent import GRU, LSTM, RNN
+from pyrnn.nn.recurrent import GRU, LSTM, RNN, MinGRU
 from pyrnn.nn.sequential import Sequential
 from pyrnn.nn.shaping import concat, flatten
 from pyrnn.nn.tape import Tape
 from pyrnn.nn.tensors import Tensor, sequences, tensor
 
 __all__ = [
-    "CRF", "GRU", "LSTM", "RNN", "Conv1d", "Conv2d", "Dense", "Embedding", "LayerNorm", "Module", "Parameter",
-    "Sequential", "Tape", "Tensor", "abs", "attend", "binary_cross_entropy", "check_gradients", "concat",
+    "CRF", "GRU", "LSTM", "RNN", "Conv1d", "Conv2d", "Dense", "Embedding", "LayerNorm", "Mamba", "MinGRU", "Module",
+    "Parameter", "Sequential", "Tape", "Tensor", "abs", "attend", "binary_cross_entropy", "check_gradients", "concat",
     "cross_entropy", "ctc", "custom_op", "dropout", "exp", "flatten", "log", "mae", "max_pool2d", "mean", "mse", "pool",
     "relu", "seeded", "sequences", "sigmoid", "silu", "softmax", "sum", "tanh", "tensor",
 ]  # fmt: skip

@@ -56,12 +56,12 @@ def gradients_of(parameters, dict found, finished):
     return gradients
 
 
-def optimizer_operands(parameters, gradients, averages, in_form_of):
+def optimizer_operands(parameters, gradients, averages, orthogonal, in_form_of):
     """The slots and the gradients that the core's step takes."""
     cdef list slots = [], forms = []
     for parameter, gradient in zip(parameters, gradients):
         mean, square, last_step = averages[parameter]
-        slots.append((parameter.data, mean, square, last_step, parameter.decays))
+        slots.append((parameter.data, mean, square, last_step, parameter.decays, parameter in orthogonal))
         forms.append(gradient if type(gradient) is ndarray and last_step is None else in_form_of(parameter, gradient))
     return tuple(slots), tuple(forms)
 

@@ -1,4 +1,4 @@
-"""Joins and reshapes rows."""
+"""Joins, splits, reverses and reshapes rows."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 from pyrnn.native import Array, kernels_for
-from pyrnn.nn.errors import NetworkError
+from pyrnn.nn import carry
+from pyrnn.nn.errors import LookAheadError, NetworkError
 from pyrnn.nn.tape import recording
-from pyrnn.nn.tensors import Tensor, aligned, as_rows, numbers, repeat
+from pyrnn.nn.tensors import Tensor, aligned, as_rows, numbers, repeat, steps_of, take_rows
 from pyrnn.nn.trace import operation
 
 
@@ -46,6 +49,31 @@ def concat(parts: Sequence[Tensor]) -> Tensor:
     if tape := recording(*parts):
         tape.record(backward, parts, y)
     return y
+
+
+@operation
+def split(x: Tensor, widths: Sequence[int]) -> list[Tensor]:
+    """Consecutive slices of flat rows. Unlike theirs, its backward pass writes each number once."""
+    edges = pairwise([0, *accumulate(widths)])
+    parts = [x.like(x.values[:, start:stop], (stop - start,)) for start, stop in edges]
+
+    def backward(*d_parts: Array | None) -> tuple[Array]:
+        filled = [np.zeros_like(part.values) if d is None else d for part, d in zip(parts, d_parts, strict=True)]
+        return (kernels_for(x.dtype).concatenate(tuple(filled)),)
+
+    if tape := recording(x):
+        tape.record(backward, (x,), *parts)
+    return parts
+
+
+@operation
+def reverse(x: Tensor) -> Tensor:
+    """Each sequence from its last step to its first."""
+    lengths = steps_of(numbers(x, "reverse"), "reverse")
+    if carry.active.get() is not None:
+        raise LookAheadError.of("reading from the end", "use bidirectional=False")
+    mirrors = np.repeat(2 * np.cumsum(lengths) - lengths - 1, lengths)
+    return take_rows(x, (mirrors - np.arange(len(mirrors))).astype(np.int32)[:, None], lengths)
 
 
 def flatten(x: Tensor) -> Tensor:

@@ -37,6 +37,8 @@ def add_layers(graph: Graph, layer: Layer, x: str, lengths: str, states: list[st
     """Adds a node for each layer. Returns y and the final h and c, which like the first are (L*D, B, H)."""
     if layer.proj_size:
         raise ValueError(f"proj_size={layer.proj_size} cannot be exported: ONNX's LSTM has no projection")
+    if layer.layer_norm or layer.cell == "mingru":
+        raise ValueError(f"{layer!r} cannot be exported: ONNX has no such node")
     if layer.precision != "float32":
         raise ValueError(
             f"precision={layer.precision!r} cannot be exported: ONNX Runtime's recurrent nodes would not compute in "

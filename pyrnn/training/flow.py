@@ -110,6 +110,10 @@ class GradientFlow:
 
 
 def measure_flow(predictor: Predictor, data: Dataset) -> GradientFlow:
+    if predictor.options.cell in ("mingru", "mamba") and not predictor.options.network:
+        raise ValueError(
+            f"gradient_flow follows an LSTM, GRU or RNN, not the residual blocks of {predictor.options.cell!r}"
+        )
     usable = np.flatnonzero((data.inputs.lengths > 0) & (data.targets.lengths > 0))
     measured = []
     for batch in _up_to_last_targets(predictor, data, usable[:: 1 + len(usable) // (MOST_SAMPLES + 1)]):

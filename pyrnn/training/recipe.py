@@ -62,4 +62,7 @@ class Recipe:
             return optim.SGD(predictor, options.learning_rate, momentum=0.9, **shared)
         if options.optimizer == "rmsprop":
             return optim.RMSprop(predictor, options.learning_rate, **shared)
+        if options.optimizer == "muon":
+            betas = 0.9, self.beta2
+            return optim.Muon(predictor, options.learning_rate, betas=betas, exclude=[predictor.dense], **shared)
         return optim.Adam(predictor, options.learning_rate, betas=(0.9, self.beta2), **shared)

@@ -79,7 +79,10 @@ std::vector<Variant> variants(Index inputs, Index hidden) {
       {"LSTM", {.cell = Cell::kLstm}},
       {"LSTM with peepholes", {.cell = Cell::kLstm, .peephole = true}},
       {"LSTM with projection", {.cell = Cell::kLstm, .projection = projection}},
-      {"LSTM with both, no bias", {.cell = Cell::kLstm, .bias = false, .projection = projection, .peephole = true}}};
+      {"LSTM with both, no bias", {.cell = Cell::kLstm, .bias = false, .projection = projection, .peephole = true}},
+      {"GRU with layer norm", {.cell = Cell::kGru, .layer_norm = true}},
+      {"LSTM with layer norm", {.cell = Cell::kLstm, .layer_norm = true}},
+      {"minGRU", {.cell = Cell::kMinGru}}};
   for (Variant& variant : all) {
     variant.shape.inputs = inputs;
     variant.shape.hidden = hidden;

@@ -14,6 +14,16 @@ Values affine(const Values& w, const Values& v, const Values& b) {
   return result;
 }
 
+/// gain (v - its mean) / its deviation + b.
+Values normalized(Values v, const Values& gain, const Values& b) {
+  const auto count = static_cast<double>(v.size());
+  double mean = 0, variance = 0;
+  for (const double value : v) mean += value / count;
+  for (const double value : v) variance += (value - mean) * (value - mean) / count;
+  for (std::size_t i = 0; i < v.size(); ++i) v[i] = gain[i] * (v[i] - mean) / std::sqrt(variance + 1e-5) + b[i];
+  return v;
+}
+
 Values row_of(const Values& matrix, Index row, Index width) {
   return {matrix.begin() + row * width, matrix.begin() + (row + 1) * width};
 }
@@ -25,18 +35,32 @@ struct PlainCell {
   const Architecture& shape = problem.shape;
   Index n = shape.hidden;
 
-  Values parameter(const char* name) const {
+  Values parameter(const std::string& name) const {
     const auto found = problem.inputs.find(parameter_name(name, pass));
     return found == problem.inputs.end() ? Values() : found->second;
   }
 
-  Values recurrent(const Values& v) const { return affine(parameter("weight_hh"), v, parameter("bias_hh")); }
+  Values product(const std::string& which, const Values& v) const {
+    const Values weight = parameter("weight_" + which), bias = parameter("bias_" + which);
+    return shape.layer_norm ? normalized(affine(weight, v, {}), parameter("gain_" + which), bias)
+                            : affine(weight, v, bias);
+  }
+
+  Values recurrent(const Values& v) const { return product("hh", v); }
 
   void step(const Values& x) {
-    const Values u = affine(parameter("weight_ih"), x, parameter("bias_ih")), w = recurrent(h);
+    const Values u = product("ih", x), w = recurrent(h);
     if (shape.cell == Cell::kElman) elman(u, w);
     else if (shape.cell == Cell::kGru) gru(u, w);
+    else if (shape.cell == Cell::kMinGru) min_gru(u);
     else lstm(u, w);
+  }
+
+  void min_gru(const Values& u) {
+    for (Index j = 0; j < n; ++j) {
+      const double z = sigmoid(u[j]), v = u[n + j];
+      h[j] = (1 - z) * h[j] + z * (v >= 0 ? v + 0.5 : sigmoid(v));
+    }
   }
 
   void elman(const Values& u, const Values& w) {
@@ -69,8 +93,10 @@ struct PlainCell {
     for (Index j = 0; j < n; ++j) {
       const auto gate = [&](Index g) { return u[g * n + j] + w[g * n + j]; };
       c[j] = sigmoid(gate(1) + p[n + j] * c[j]) * c[j] + sigmoid(gate(0) + p[j] * c[j]) * std::tanh(gate(2));
-      h[j] = sigmoid(gate(3) + p[2 * n + j] * c[j]) * std::tanh(c[j]);
+      h[j] = sigmoid(gate(3) + p[2 * n + j] * c[j]);
     }
+    const Values shown = shape.layer_norm ? normalized(c, parameter("gain_c"), parameter("bias_c")) : c;
+    for (Index j = 0; j < n; ++j) h[j] *= std::tanh(shown[j]);
     if (shape.projection > 0) h = affine(parameter("weight_hr"), h, {});
   }
 };

@@ -21,12 +21,18 @@ VARIANTS = {
     "lstm": (pyrnn.LSTM, {}),
     "lstm-peephole": (pyrnn.LSTM, {"peephole": True}),
     "lstm-projected": (pyrnn.LSTM, {"proj_size": 3, "peephole": True}),
+    "gru-normed": (pyrnn.GRU, {"layer_norm": True}),
+    "gru-reset-before-normed": (pyrnn.GRU, {"layer_norm": True, "reset_after": False}),
+    "lstm-normed": (pyrnn.LSTM, {"layer_norm": True}),
+    "mingru": (pyrnn.nn.MinGRU, {}),
 }
 
 
 def random_layer(variant, inputs=4, hidden=5, seed=0, **options):
     """A layer none of whose weights or biases is zero."""
     kind, own = VARIANTS[variant]
+    if variant == "mingru":
+        options.pop("recurrent_dropout", None)  # it has no recurrent product
     layer, rng = kind(inputs, hidden, random_state=seed, **own, **options), np.random.default_rng(seed)
     layer.load_state_dict({name: rng.uniform(-1, 1, w.shape) / hidden**0.5 for name, w in layer.params.items()})
     return layer

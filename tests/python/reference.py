@@ -20,24 +20,40 @@ def elman_step(layer, p, x, h, c):
     return ACTIVATIONS[layer.activation](p["U"] @ x + p["W"] @ h + p["b_ih"] + p["b_hh"]), c
 
 
+def normalized(v, gain):
+    return gain * (v - v.mean()) / np.sqrt(v.var() + 1e-5)
+
+
+def product(layer, p, which, v, rows=slice(None)):
+    raw = p[{"ih": "U", "hh": "W"}[which]][rows] @ v
+    return (normalized(raw, p[f"g_{which}"][rows]) if layer.layer_norm else raw) + p[f"b_{which}"][rows]
+
+
 def gru_step(layer, p, x, h, c):
-    x_r, x_z, x_n = np.split(p["U"] @ x + p["b_ih"], 3)
-    (W_r, W_z, W_n), (b_r, b_z, b_n) = np.split(p["W"], 3), np.split(p["b_hh"], 3)
-    r = sigmoid(x_r + W_r @ h + b_r)
-    z = sigmoid(x_z + W_z @ h + b_z)
-    n = np.tanh(x_n + (r * (W_n @ h + b_n) if layer.reset_after else W_n @ (r * h) + b_n))
+    x_r, x_z, x_n = np.split(product(layer, p, "ih", x), 3)
+    if layer.reset_after:
+        h_r, h_z, h_n = np.split(product(layer, p, "hh", h), 3)
+    else:
+        h_r, h_z = np.split(product(layer, p, "hh", h, slice(2 * len(h))), 2)
+    r, z = sigmoid(x_r + h_r), sigmoid(x_z + h_z)
+    n = np.tanh(x_n + (r * h_n if layer.reset_after else product(layer, p, "hh", r * h, slice(2 * len(h), None))))
     return (1 - z) * n + z * h, c
 
 
 def lstm_step(layer, p, x, h, c):
-    i, f, g, o = np.split(p["U"] @ x + p["W"] @ h + p["b_ih"] + p["b_hh"], 4)
+    i, f, g, o = np.split(product(layer, p, "ih", x) + product(layer, p, "hh", h), 4)
     p_i, p_f, p_o = np.split(p["peephole"], 3) if layer.peephole else (0, 0, 0)
     c = sigmoid(f + p_f * c) * c + sigmoid(i + p_i * c) * np.tanh(g)
-    h = sigmoid(o + p_o * c) * np.tanh(c)
+    h = sigmoid(o + p_o * c) * np.tanh(normalized(c, p["g_c"]) + p["b_c"] if layer.layer_norm else c)
     return p["W_hr"] @ h if layer.proj_size else h, c
 
 
-STEPS = {"rnn": elman_step, "gru": gru_step, "lstm": lstm_step}
+def min_gru_step(layer, p, x, h, c):
+    z, v = np.split(product(layer, p, "ih", x), 2)
+    return (1 - sigmoid(z)) * h + sigmoid(z) * np.where(v >= 0, v + 0.5, sigmoid(v)), c
+
+
+STEPS = {"rnn": elman_step, "gru": gru_step, "lstm": lstm_step, "mingru": min_gru_step}
 NAMES = {
     "U": "weight_ih",
     "W": "weight_hh",
@@ -45,6 +61,10 @@ NAMES = {
     "b_hh": "bias_hh",
     "W_hr": "weight_hr",
     "peephole": "weight_peephole",
+    "g_ih": "gain_ih",
+    "g_hh": "gain_hh",
+    "g_c": "gain_c",
+    "b_c": "bias_c",
 }
 
 

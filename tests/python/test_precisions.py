@@ -30,7 +30,9 @@ def test_outputs_are_near_float32_and_ignore_the_batch_and_the_threads(variant, 
     assert_same(narrow(x)[0][0], y[0])
 
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "relu"])  # rounding moves relu's kinks
+@pytest.mark.parametrize(
+    "variant", [name for name in VARIANTS if name not in ("relu", "mingru")]
+)  # rounding moves kinks
 def test_bfloat16_gradients_are_near_float32(variant):
     layer, x = random_layer(variant, 45, 67, num_layers=2), normal(9, 21, 45)
     got, want = (

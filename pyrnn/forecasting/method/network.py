@@ -11,7 +11,7 @@ from pyrnn.forecasting.horizon import SeriesPredictor
 from pyrnn.forecasting.method.head import WEIGHT_COLUMNS, Corrections
 from pyrnn.heads import Loss, Targets, custom_loss
 from pyrnn.inputs import UNNAMED
-from pyrnn.models.networks.encoder import last_states, recurrent_layers
+from pyrnn.models.networks.encoder import read_to_end, recurrent_layers
 from pyrnn.native import Array
 from pyrnn.nn.losses import with_gradients
 from pyrnn.nn.shaping import reshape
@@ -46,8 +46,8 @@ class Member(nn.Module):
         self.head = dense(narrow, outputs) if ahead else dense(width, head.size)
 
     def forward(self, segments: nn.Tensor, changes: Array, context: nn.Tensor, ahead: nn.Tensor) -> nn.Tensor:
-        _, state = self.layers.on_tensor(segments, outputs=False)
-        x = nn.concat([last_states(self.layers, state), nn.Tensor(changes[:, -self.lags :]), context])
+        _, last = read_to_end(self.layers, segments)
+        x = nn.concat([last, nn.Tensor(changes[:, -self.lags :]), context])
         x = nn.relu(self.entry(x))
         for block in self.blocks:
             x = x + nn.relu(block(x))

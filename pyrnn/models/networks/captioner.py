@@ -6,7 +6,7 @@ from pyrnn.heads import Head
 from pyrnn.inputs import Inputs
 from pyrnn.models.networks.decoder import Decoder, Source
 from pyrnn.models.networks.encoder import joined
-from pyrnn.nn.recurrent import Layer
+from pyrnn.nn import Module
 from pyrnn.options import Options
 from pyrnn.predictor import Tensors
 
@@ -22,7 +22,7 @@ class Captioner(Decoder):
             raise ValueError(f"OneToMany reads no sequences, but X has {inputs.groups[0][0]!r}; use Seq2Seq")
         self.add_decoder(options, head, self.width_of(self.context_names))
 
-    def flow_layer(self) -> Layer:
+    def flow_layer(self) -> Module:
         return self.decoder
 
     def source(self, inputs: Tensors) -> Source:

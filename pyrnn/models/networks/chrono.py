@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyrnn.nn.recurrent import Layer
+from pyrnn.nn import LSTM, Module
 
 FEWEST_STEPS = 100  # the usual start reaches across shorter sequences, and learns faster from their last steps
 
 
-def lengthen_memory(layers: Layer, steps: float) -> None:
+def lengthen_memory(layers: Module, steps: float) -> None:
     """Half of the units keep what they read for up to so many steps. With all of them, short patterns were missed."""
-    if layers.cell != "lstm" or steps < FEWEST_STEPS:
+    if not isinstance(layers, LSTM) or steps < FEWEST_STEPS:
         return
     hidden, slow = layers.hidden_size, layers.hidden_size // 2
     forget_biases = np.log(np.linspace(1, steps - 1, slow))

@@ -10,6 +10,7 @@ from pyrnn import nn
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.inputs import SEQUENCES, Inputs
 from pyrnn.inputs.codecs import vectors_of
+from pyrnn.models.networks.blocks import BLOCKS, Blocks
 from pyrnn.models.networks.pixels import FrameReader, ImageReader
 from pyrnn.nn.recurrent import CELLS, Layer
 from pyrnn.options import Options
@@ -22,8 +23,10 @@ PRETRAINED_DEVIATION = 0.5  # sets of vectors come at any scale; this is about w
 CATEGORY_SIZE = 16  # of a category's vector; there are seldom enough samples of each to fill a word's
 
 
-def recurrent_layers(options: Options, input_size: int, bidirectional: bool = False) -> Layer:
-    own = {"activation": options.activation} if options.cell == "rnn" else {}
+def recurrent_layers(options: Options, input_size: int, bidirectional: bool = False) -> Layer | Blocks:
+    if options.cell in BLOCKS:
+        return Blocks(options, input_size, bidirectional)
+    own = {"activation": options.activation} if options.cell == "rnn" else {"layer_norm": options.layer_norm}
     layers: Layer = CELLS[options.cell](
         input_size,
         options.hidden_size,
@@ -37,10 +40,13 @@ def recurrent_layers(options: Options, input_size: int, bidirectional: bool = Fa
     return layers
 
 
-def last_states(layers: Layer, state: Any) -> nn.Tensor:
-    """The top layer's, side by side: the forward one at the last step, and the reverse one at the first."""
-    h: nn.Tensor = state[0] if layers.cell == "lstm" else state
-    return h if layers.num_layers == 1 else h[..., -layers.output_size :]
+def read_to_end(layers: Layer | Blocks, x: nn.Tensor, outputs: bool = False) -> tuple[Any, nn.Tensor]:
+    """The outputs, if they are wanted; and side by side, each direction's output at the step where it ends."""
+    if isinstance(layers, Blocks):
+        return layers.outputs_and_last(x)
+    y, state = layers.on_tensor(x, outputs=outputs)
+    h = state[0] if layers.cell == "lstm" else state
+    return y, h if layers.num_layers == 1 else h[..., -layers.output_size :]
 
 
 def joined(parts: list[nn.Tensor]) -> nn.Tensor:
@@ -131,7 +137,7 @@ class Encoder(Embedder):
         self.layers = recurrent_layers(options, self.width_of(self.leading_names) + self.context_size, bidirectional)
         self.looks_ahead = bidirectional or bool(self.other_groups)
 
-    def flow_layer(self) -> Layer:
+    def flow_layer(self) -> nn.Module:
         return self.layers
 
     def context(self, inputs: Tensors) -> list[nn.Tensor]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pyrnn import nn
 from pyrnn.inputs import Inputs
-from pyrnn.models.networks.encoder import Encoder, joined, last_states
+from pyrnn.models.networks.encoder import Encoder, joined, read_to_end
 from pyrnn.nn import carry
+from pyrnn.nn.recurrent import Layer
 from pyrnn.options import Options
 from pyrnn.predictor import Tensors
 
@@ -46,8 +47,8 @@ class Summarizer(Encoder):
 
     def steps_at_once(self, usual: int) -> int:
         # With no outputs to hold, a batch of tokens can be large, and each distinct one is multiplied less often.
-        holds_nothing = self.pooling == "last" and self.layers.num_layers == 1 and len(self.kinds) == 1
-        holds_nothing = holds_nothing and not self.has_direct_path
+        holds_nothing = self.pooling == "last" and isinstance(self.layers, Layer) and self.layers.num_layers == 1
+        holds_nothing = holds_nothing and len(self.kinds) == 1 and not self.has_direct_path
         return usual * 8 if holds_nothing and self.embedding else usual
 
     def _summary(self, x: nn.Tensor, context: list[nn.Tensor]) -> nn.Tensor:
@@ -56,8 +57,7 @@ class Summarizer(Encoder):
 
     def _pooled(self, steps: nn.Tensor) -> nn.Tensor:
         if self.pooling == "last" and carry.active.get() is None:  # a stream needs every step's
-            _, state = self.layers.on_tensor(steps, outputs=False)
-            return last_states(self.layers, state)
+            return read_to_end(self.layers, steps)[1]
         y, _ = self.layers(steps)
         return nn.pool(y, self.pooling)
 

@@ -10,7 +10,7 @@ from pyrnn.data.tokenizers import unit_of
 from pyrnn.heads import Head
 from pyrnn.inputs import Inputs
 from pyrnn.models.networks.decoder import Decoder, Source
-from pyrnn.models.networks.encoder import Encoder, last_states
+from pyrnn.models.networks.encoder import Encoder, read_to_end
 from pyrnn.native import Array
 from pyrnn.nn.attention import with_context
 from pyrnn.options import Options
@@ -34,9 +34,9 @@ class Translator(Decoder, Encoder):
 
     def source(self, inputs: Tensors) -> Source:
         steps = self.steps(inputs, self.leading_names, self.context(inputs))
-        y, state = self.layers.on_tensor(steps, outputs=self.keys is not None)
+        y, last = read_to_end(self.layers, steps, outputs=self.keys is not None)
         keys = self.keys and self.keys(y)
-        return Source(last_states(self.layers, state), keys if keys is None or self.scale == 1 else keys * self.scale)
+        return Source(last, keys if keys is None or self.scale == 1 else keys * self.scale)
 
     def attended(self, y: nn.Tensor, keys: nn.Tensor | None, owners: Array | None) -> nn.Tensor:
         """Luong's attention: tanh(dense([y, softmax(keys y) keys]))."""

@@ -1,4 +1,4 @@
-"""The three cells. Their equations, parameter names and gate order are PyTorch's."""
+"""The cells. Where PyTorch has one, the equations, parameter names and gate order are its."""
 
 from __future__ import annotations
 
@@ -87,6 +87,8 @@ class GRU(Layer):
         random_state: Seeds the first weights, and dropout on arrays.
         reverse: Whether it reads from the end alone. The outputs stay in the input's order.
         reset_after: False gives the first published form, n = tanh(U x + b_ih + W (r * h) + b_hh).
+        layer_norm: Whether U x and W h are each normalised over all their gates, and multiplied by `gain_ih` and
+            `gain_hh`, before their biases are added.
 
     Example:
         >>> y, state = pyrnn.GRU(3, 8, bidirectional=True)([np.ones((5, 3)), np.ones((2, 3))])
@@ -111,7 +113,9 @@ class GRU(Layer):
         *,
         reverse: bool = False,
         reset_after: bool = True,
+        layer_norm: bool = False,
     ) -> None:
+        self.layer_norm = checks.flag("layer_norm", layer_norm)
         self.reset_after = checks.flag("reset_after", reset_after)
         super().__init__(
             input_size,
@@ -127,7 +131,7 @@ class GRU(Layer):
         )
 
     def _cell_options(self) -> dict[str, Any]:
-        return {"reset_after": self.reset_after}
+        return {"reset_after": self.reset_after, "layer_norm": self.layer_norm}
 
 
 class LSTM(Layer):
@@ -150,6 +154,8 @@ class LSTM(Layer):
         reverse: Whether it reads from the end alone. The outputs stay in the input's order.
         proj_size: If above 0, h' is then multiplied by `weight_hr`, down to this size.
         peephole: Whether i and f also see c, and o sees c', through one weight a unit (`weight_peephole`: i, f, o).
+        layer_norm: Whether the gates are LN(U x) + LN(W h), and h' = o * tanh(LN(c')). The norms have the gains
+            `gain_ih`, `gain_hh` and `gain_c`, and the biases `bias_ih`, `bias_hh` and `bias_c`. The state keeps c raw.
 
     Example:
         >>> y, state = pyrnn.LSTM(3, 8, bidirectional=True)([np.ones((5, 3)), np.ones((2, 3))])
@@ -175,7 +181,9 @@ class LSTM(Layer):
         reverse: bool = False,
         proj_size: int = 0,
         peephole: bool = False,
+        layer_norm: bool = False,
     ) -> None:
+        self.layer_norm = checks.flag("layer_norm", layer_norm)
         self.proj_size = checks.integer("proj_size", proj_size, 0)
         self.peephole = checks.flag("peephole", peephole)
         super().__init__(
@@ -192,7 +200,56 @@ class LSTM(Layer):
         )
 
     def _cell_options(self) -> dict[str, Any]:
-        return {"projection": self.proj_size, "peephole": self.peephole}
+        return {"projection": self.proj_size, "peephole": self.peephole, "layer_norm": self.layer_norm}
+
+
+class MinGRU(Layer):
+    """The minimal GRU of Feng and others (2024). Its gates read only the input, so no product waits for the state::
+
+        z = sigmoid(U_z x + b_z)
+        h' = (1 - z) * h + z * g(U_h x + b_h),  where g(v) is v + 0.5 from 0 up, and sigmoid(v) below
+
+    `weight_ih_l0` holds U_z above U_h, and `bias_ih_l0` holds b_z and then b_h.
+
+    Args:
+        input_size: I, the features of a step.
+        hidden_size: H, the units of each layer and direction.
+        num_layers: L, the layers in the stack.
+        bidirectional: Whether each layer also reads from the end, which doubles the output's features.
+        bias: Whether the gates have biases.
+        dropout: The share of the outputs between layers that training drops.
+        precision: "float32", "float64", "bfloat16", or for inference "int8".
+        random_state: Seeds the first weights, and dropout on arrays.
+        reverse: Whether it reads from the end alone. The outputs stay in the input's order.
+
+    Example:
+        >>> y, state = nn.MinGRU(3, 8)(nn.sequences([np.ones((5, 3)), np.ones((2, 3))]))
+        >>> y
+        Tensor(2 sequences of 2 to 5 steps, shape (8,))
+    """
+
+    cell = "mingru"
+    gate_names = ("update", "candidate")
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        bias: bool = True,
+        dropout: float = 0.0,
+        *,
+        precision: str = "float32",
+        random_state: Any = None,
+        reverse: bool = False,
+    ) -> None:
+        super().__init__(
+            input_size, hidden_size, num_layers, bidirectional, bias, dropout, 0.0, precision, random_state, reverse
+        )
+
+    def _cell_options(self) -> dict[str, Any]:
+        return {}
 
 
 CELLS: dict[str, Any] = {kind.cell: kind for kind in (LSTM, GRU, RNN)}

@@ -1,4 +1,4 @@
-"""What the three recurrent layers share: their weights, and the way into and out of the core."""
+"""What the recurrent layers share: their weights, and the way into and out of the core."""
 
 from __future__ import annotations
 
@@ -63,6 +63,7 @@ class Layer(Module):
     cell: ClassVar[str]
     gate_names: ClassVar[tuple[str, ...]] = ()
     proj_size = 0
+    layer_norm = False
 
     def __init__(
         self,
@@ -91,7 +92,8 @@ class Layer(Module):
         initializer = initializer_for(random_state, self.dtype)
         weights = self._initial_weights(initializer)
         self._names = " ".join(weights)  # one str, so that the search for parts passes over it
-        vars(self).update({name: Parameter(weights.pop(name)) for name in list(weights)})
+        for name in list(weights):
+            setattr(self, name, Parameter(weights.pop(name), decays=not name.startswith("gain")))
         self._rng = np.random.default_rng(initializer.rng.integers(2**63))
         self._packs: PackCache[core.Pack] = PackCache()
 
@@ -244,11 +246,12 @@ class Layer(Module):
         vars(self).pop("_architecture", None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_architecture"}
+        return {name: value for name, value in vars(self).items() if name not in ("_architecture", "_own_parameters")}
 
     @cached_property
     def _own_parameters(self) -> Any:
-        return attrgetter(*self._names.split())
+        names = self._names.split()
+        return attrgetter(*names) if len(names) > 1 else lambda layer: (getattr(layer, names[0]),)
 
     def _make_pack(self, trainable: bool) -> core.Pack:
         return kernels_for(self.dtype).Pack(self._architecture, arrays_of(self.parameters()), trainable)
@@ -274,10 +277,10 @@ class Layer(Module):
                 for name, shape in shapes.items():
                     if name == "weight_hh":  # orthogonal, so that at first it neither shrinks nor grows a gradient
                         array = initializer.orthogonal(shape, shape[0] // hidden)
+                    elif len(shape) == 2:
+                        array = initializer.uniform(shape, hidden**-0.5)
                     else:
-                        array = (
-                            initializer.uniform(shape, hidden**-0.5) if len(shape) == 2 else initializer.zeros(shape)
-                        )
+                        array = initializer.zeros(shape) + name.startswith("gain")
                     if name == "bias_ih" and self.cell == "lstm":
                         array[hidden : 2 * hidden] = 1  # the forget gate starts open
                     weights[f"{name}_l{layer}{suffix}"] = array

@@ -16,29 +16,12 @@ from pyrnn.nn import carry
 from pyrnn.nn.embedding import Lookup
 from pyrnn.nn.errors import LookAheadError, NetworkError
 from pyrnn.nn.recurrent.forms import END_TO_END
+from pyrnn.nn.states import ZEROS, recalled, state_rows, states_so_far
 from pyrnn.nn.tape import recording
-from pyrnn.nn.tensors import Tensor, features, numbers, repeat, steps_of
+from pyrnn.nn.tensors import Tensor, features, steps_of
 from pyrnn.nn.trace import operation
 
 NO_DROPOUT = core.Dropout(0, 0, 0)  # which still asks the core for a tape
-ZEROS = Tensor(np.zeros((0, 0)))  # stands among a node's inputs for a state that was not given
-
-
-class NeedsSingleSteps(LookAheadError):
-    """A stream was given a block, but its network reads a state that the core gives only for the block's end."""
-
-
-class _StateInBlock(Tensor):
-    def __init__(self, lengths: Array, size: int, dtype: np.dtype[Any]) -> None:
-        self.lengths, self.shape, self.shared, self._dtype = lengths, (size,), False, dtype
-
-    @property
-    def values(self) -> Array:  # type: ignore[override]
-        raise NeedsSingleSteps.of("a layer's last state", "use its outputs")
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._dtype
 
 
 class Recurrence:
@@ -88,7 +71,7 @@ def recur(layer: Any, x: Tensor, state: Any, outputs: bool) -> tuple[Any, Any]:
         if layer.bidirectional or layer.reverse:
             raise LookAheadError.of("a layer that is bidirectional or reversed", "use bidirectional=False")
         keys = carried.key(layer, "h"), carried.key(layer, "c")
-        h, c = _recalled(carried, keys[0], h), _recalled(carried, keys[1], c)
+        h, c = recalled(carried, keys[0], h), recalled(carried, keys[1], c)
 
     parameters, dropout = layer.parameters(), None
     if tape := recording(*parameters, source, h, c):
@@ -108,7 +91,7 @@ def recur(layer: Any, x: Tensor, state: Any, outputs: bool) -> tuple[Any, Any]:
     if carried is not None:
         for key, part in zip(keys, last, strict=False):
             carried.keep(key, part.values)
-        last = _states_so_far(last, y if passes == 1 else None, lengths)
+        last = states_so_far(last, y if passes == 1 else None, lengths)
     return y, last[0] if last_c is None else tuple(last)
 
 
@@ -118,32 +101,10 @@ def _first_state(layer: Any, state: Any, samples: int) -> tuple[Tensor, Tensor]:
     if is_pair != (layer.cell == "lstm") or (is_pair and len(state) != 2):
         wanted = "a pair (h, c) of tensors" if layer.cell == "lstm" else "one tensor"
         raise NetworkError(f"the state of {name} is {wanted}, got {type(state).__name__}")
-    parts = []
-    for part, size in zip(
-        state if is_pair else [state], (layer.proj_size or layer.hidden_size, layer.hidden_size), strict=False
-    ):
-        part = numbers(part, f"the state of {name}", layer.dtype)
-        part = repeat(part, Tensor(np.empty((samples, 0)))) if part.shared else part
-        if type(part.lengths) is carry.Prefixes:
-            raise LookAheadError.of("a first state that comes from a whole sequence", "leave it out")
-        if part.lengths is not None or len(part) != samples or part.width != passes * size:
-            raise NetworkError(
-                f"the state of {name} must be {samples} rows, shape ({passes * size},), which is layers * directions * "
-                f"size; got {part.describe()}; make it with nn.pool and nn.Dense"
-            )
-        parts.append(part)
+    fix = ", which is layers * directions * size; make it with nn.pool and nn.Dense"
+    sizes = layer.proj_size or layer.hidden_size, layer.hidden_size
+    parts = [
+        state_rows(part, name, samples, passes * size, layer.dtype, fix)
+        for part, size in zip(state if is_pair else [state], sizes, strict=False)
+    ]
     return parts[0], parts[1] if is_pair else ZEROS
-
-
-def _recalled(carried: carry.Carry, key: str, given: Tensor) -> Tensor:
-    kept = carried.recall(key, None if given is ZEROS else given.values)
-    return given if kept is None else Tensor(kept)
-
-
-def _states_so_far(last: list[Tensor], h_by_step: Tensor | None, lengths: Array) -> list[Tensor]:
-    """A sequence that comes in pieces has no last state yet, so each step has its own."""
-    prefixes = lengths.view(carry.Prefixes)
-    if len(last[0]) == lengths.sum() and lengths.all():
-        return [Tensor(part.values, prefixes) for part in last]
-    states: list[Tensor] = [_StateInBlock(prefixes, part.width, part.dtype) for part in last]
-    return states if h_by_step is None else [Tensor(h_by_step.values, prefixes), *states[1:]]
