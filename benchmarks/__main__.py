@@ -12,6 +12,7 @@ from benchmarks import (
     jobs,
     layers,
     memory,
+    modern,
     peak,
     precisions,
     report,
@@ -26,6 +27,7 @@ from benchmarks.problem import GATES
 # A section's tables, and the thread counts it runs on by default.
 SECTIONS = {
     "layers": ([layers.run], [1, 2]),
+    "modern": ([modern.run], [1]),
     "jobs": ([jobs.run], [2]),
     "composed": ([training.run], [2]),
     "parts": ([parts.run], [2]),
