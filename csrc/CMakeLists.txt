@@ -54,5 +54,5 @@ if(NOT SKBUILD)  # for C++ programs: find_package(pyrnn), then link pyrnn::core
   install(TARGETS pyrnn_core EXPORT pyrnn_targets)
   install(EXPORT pyrnn_targets NAMESPACE pyrnn:: FILE pyrnnTargets.cmake DESTINATION lib/cmake/pyrnn)
   install(FILES pyrnnConfig.cmake DESTINATION lib/cmake/pyrnn)
-  install(DIRECTORY common cells engine kernels ops runtime DESTINATION include/pyrnn FILES_MATCHING PATTERN *.hpp)
+  install(DIRECTORY common cells engine kernels ops program runtime DESTINATION include/pyrnn FILES_MATCHING PATTERN *.hpp)
 endif()

@@ -21,6 +21,7 @@ INTERNAL_METHODS = {
     "History": "record",
     "Layer": "on_tensor options pack parameters",
     "Linear": "pack parameters",
+    "Mamba": "decay_rates",
     "Module": "assign convert",
     "Optimizer": "apply averages trained",
     "Parameter": "changed convert",

@@ -32,11 +32,18 @@ class Architecture:
         projection: int = ...,
         peephole: bool = ...,
         layer_norm: bool = ...,
+        gate_slope: float = ...,
     ) -> None: ...
     def parameter_shapes(self, layer: int, /) -> dict[str, tuple[int, ...]]: ...
 
 class Dropout:
     def __init__(self, between_layers: float, recurrent: float, seed: int, /) -> None: ...
+
+class Sampling:
+    def __init__(self, temperature: float, top_k: int, top_p: float, seed: int, /) -> None: ...
+
+class Slot:
+    def __init__(self, space: int, offset: int, width: int, /) -> None: ...
 
 class OptimizerSettings:
     def __init__(
@@ -83,10 +90,37 @@ class Linear:
         self, x: _Array, y: _Maybe, dy: _Array, sums: tuple[_Array, _Array] | None, /
     ) -> tuple[Any, tuple[_Array, _Array]]: ...
 
+@type_check_only
+class Program:
+    """It also has a method for each instruction, which adds one."""
+
+    def __getattr__(self, instruction: str) -> Any: ...
+    def runner(self, sequences: int, /) -> Runner: ...
+    def write(
+        self,
+        raw: _Array,
+        prompt: _Array,
+        keys: _Maybe,
+        key_lengths: _Maybe,
+        barred: _Array,
+        limits: _Array,
+        end: int,
+        sampling: Sampling,
+        /,
+    ) -> tuple[_Array, _Array, int]: ...
+
+@type_check_only
+class Runner:
+    states: _Array
+    totals: _Array
+    def stream(self, batch: int, /) -> object: ...
+    def run(self, raw: _Array, /) -> _Array: ...
+
 _Linear: TypeAlias = Linear  # within Kernels, that name is a method
 
 @type_check_only
 class Kernels:
+    Program: Any
     def Pack(self, architecture: Architecture, parameters: tuple[_Array, ...], trainable: bool, /) -> Pack: ...
     def Linear(self, weight: _Array, bias: _Maybe, trainable: bool, precision: Precision, /) -> Linear: ...
     def embed(self, table: _Array, ids: _Array, /) -> _Array: ...
@@ -149,7 +183,6 @@ class Kernels:
     ) -> tuple[float, _Array]: ...
     def crf_marginals(self, moves: _Array, logits: _Array, lengths: _Array, /) -> _Array: ...
     def crf_decode(self, moves: _Array, logits: _Array, lengths: _Array, /) -> _Array: ...
-    def crf_follow(self, moves: _Array, logits: _Array, best: _Array, total: _Array, /) -> _Array: ...
     def softmax_cross_entropy(
         self, logits: _Array, targets: _Array, weights: _Maybe, scale: float, smoothing: float = 0.0, /
     ) -> float: ...

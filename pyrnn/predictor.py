@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from pyrnn.data.tokens import UNKNOWN
 from pyrnn.heads import Head, Loss, Targets, custom_loss
 from pyrnn.inputs import Encoded, Inputs
 from pyrnn.native import FLOAT_TYPES, Array, kernels_for
-from pyrnn.nn._batch_loops import gradients_of
+from pyrnn.nn._batch_loops import gradients_of, versions_of
 from pyrnn.nn.carry import Carry
 from pyrnn.nn.gradients import Gradient, finished
 from pyrnn.nn.losses import row_chunks
@@ -31,6 +32,8 @@ NARROWED_FROM = 128  # outputs; a smaller dense layer would gain no time for the
 ONE = {dtype: np.ones((1, 1), dtype) for dtype in FLOAT_TYPES.values()}  # the gradient of a loss with respect to itself
 WHOLE_SEQUENCES = nullcontext()
 Tensors = dict[str, nn.Tensor]
+StepT = TypeVar("StepT")
+OVERFLOWED = "the network overflowed on this input; see gradient_flow, or use a gated cell"
 
 
 class Network(nn.Module):
@@ -62,10 +65,12 @@ class Predictor(nn.Module):
         self.options, self.inputs, self.network, self.head = options, inputs, network, head
         self.dense = self._head_layer()
         self._copies: PackCache[Any] = PackCache()
+        self._steps: PackCache[Any] = PackCache()
         self.convert(options.precision)
 
     def convert(self, precision: str) -> None:
         super().convert(precision)
+        self.network._set_precision(precision)  # only its parts are among the predictor's
         self.options, self.dtype = self.options.replaced(precision=precision), FLOAT_TYPES[precision]
         for part in self.named_modules().values():
             is_spared = part is self.dense and not self.network.narrows_head
@@ -82,9 +87,18 @@ class Predictor(nn.Module):
 
     def snapshot(self) -> Any:
         """A copy with the weights as they are now, which all streams share until the weights change."""
-        versions = [parameter.version for parameter in self.named_parameters().values()]
         shared = {id(part): part for part in (self.options, self.inputs, self.head)}
-        return self._copies.get(versions, False, lambda trainable: copy.deepcopy(self, shared))
+        return self._copies.get(versions_of(self._weights), False, lambda trainable: copy.deepcopy(self, shared))
+
+    def compiled(self, step: Callable[[Predictor], StepT]) -> StepT:
+        """The one native step that this kind of model has. It is made again only if the weights have changed."""
+        return self._steps.get(
+            (versions_of(self._weights), self.options.precision), False, lambda trainable: step(self)
+        )
+
+    def outputs_for(self, inputs: Tensors) -> nn.Tensor:
+        """What an export follows: all from the scaled inputs to the head's logits."""
+        return self.dense(self.network.forward(inputs))
 
     def loss(self, data: Dataset, batch: Batch, rng: np.random.Generator | None = None, smoothing: float = 0.0) -> Loss:
         features, targets = self.taught(data, batch, rng, smoothing)
@@ -184,10 +198,14 @@ class Predictor(nn.Module):
         width = sum(codec.width for codec in self.inputs.codecs.values() if isinstance(codec, Scaler))
         return self.network.steps_at_once(max(128, min(STEPS_AT_ONCE, NUMBERS_AT_ONCE // max(width, 1))))
 
+    @cached_property
+    def _weights(self) -> tuple[nn.Parameter, ...]:
+        return tuple(self.named_parameters().values())
+
     def _read_chunk(self, features: Array, finish: Callable[[Array], Array]) -> Array:
         outputs = self.dense.pack(trainable=False).forward(features, False)
         if not np.isfinite(outputs).all():
-            raise FloatingPointError("the network overflowed on this input; see gradient_flow, or use a gated cell")
+            raise FloatingPointError(OVERFLOWED)
         return finish(outputs)
 
     def _forward(self, inputs: Encoded, rows: Array | None) -> Iterator[tuple[Batch, nn.Tensor]]:

@@ -18,6 +18,8 @@ void bind_transcription(pybind11::module_& module);
 template <class T>
 void bind_mamba(pybind11::module_& module);
 template <class T>
+void bind_program(pybind11::module_& module);
+template <class T>
 void bind_signals(pybind11::module_& module);
 
 }  // namespace pyrnn::bindings

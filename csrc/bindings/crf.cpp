@@ -49,16 +49,6 @@ void bind_crf(py::module_& module) {
     interruptibly([&] { crf_decode(moves, logits, lengths, paths.data()); });
     return paths.object();
   });
-  module.def("crf_follow", [](handle move_array, handle logit_array, handle best_array, handle total_array) {
-    const auto logits = matrix<const T>(logit_array, "logits");
-    const auto moves = moves_between<T>(logits.columns, move_array);
-    const auto best = matrix<T>(best_array, "best", kAny, moves.columns),
-               total = matrix<T>(total_array, "total", best.rows, moves.columns);
-    if (best.rows == 0 || logits.rows % best.rows != 0) refuse("logits", "must have as many steps for each sequence");
-    const Output<Id> last_tags({logits.rows});
-    interruptibly([&] { crf_follow<T>(moves, logits, best, total, last_tags.data()); });
-    return last_tags.object();
-  });
 }
 
 template void bind_crf<float>(py::module_&);

@@ -10,6 +10,8 @@
 #include "ops/optimizer.hpp"
 #include "ops/orthogonal.hpp"
 #include "ops/pooling.hpp"
+#include "program/program.hpp"
+#include "program/sampler.hpp"
 #include "runtime/cores.hpp"
 #include "runtime/simulation.hpp"
 
@@ -78,9 +80,9 @@ void bind_enums(py::module_& module) {
 void bind_settings(py::module_& module) {
   const auto make_architecture = [](Cell cell, Index inputs, Index hidden, Index layers, Directions directions,
                                     bool bias, Precision precision, Activation activation, bool reset_after,
-                                    Index projection, bool peephole, bool layer_norm) {
-    const Architecture shape{cell,       inputs,      hidden,     layers,   directions, bias,
-                             activation, reset_after, projection, peephole, precision,  layer_norm};
+                                    Index projection, bool peephole, bool layer_norm, double gate_slope) {
+    const Architecture shape{cell,        inputs,     hidden,   layers,    directions, bias,      activation,
+                             reset_after, projection, peephole, precision, layer_norm, gate_slope};
     shape.validate();
     return shape;
   };
@@ -88,7 +90,7 @@ void bind_settings(py::module_& module) {
       .def(py::init(make_architecture), py::arg("cell"), py::arg("inputs"), py::arg("hidden"), py::arg("layers"),
            py::arg("directions"), py::arg("bias"), py::arg("precision"), py::arg("activation") = Activation::kTanh,
            py::arg("reset_after") = true, py::arg("projection") = 0, py::arg("peephole") = false,
-           py::arg("layer_norm") = false)
+           py::arg("layer_norm") = false, py::arg("gate_slope") = 0.0)
       .def("parameter_shapes", [](const Architecture& shape, Index layer) {
         py::dict shapes;
         for (const ParameterShape& s : shape.parameter_shapes(layer)) {
@@ -98,6 +100,10 @@ void bind_settings(py::module_& module) {
         return shapes;
       });
   py::class_<Dropout>(module, "Dropout").def(py::init<double, double, std::uint64_t>());
+  py::class_<Sampling>(module, "Sampling").def(py::init<double, Index, double, std::uint64_t>());
+  py::class_<Slot>(module, "Slot").def(py::init([](int space, Index offset, Index width) {
+    return Slot{numbered(space, Space::kConstants), offset, width};
+  }));
   py::class_<OptimizerSettings>(module, "OptimizerSettings")
       .def(py::init<Rule, double, double, double, double, double, double>());
 }
@@ -141,6 +147,7 @@ void bind_precision(py::module_ module) {
   bind_ops<T>(module);
   bind_crf<T>(module);
   bind_mamba<T>(module);
+  bind_program<T>(module);
   bind_signals<T>(module);
   bind_elementwise<T>(module);
   bind_transcription<T>(module);

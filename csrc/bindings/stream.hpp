@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace pyrnn::bindings {
 
@@ -20,6 +21,14 @@ struct AnyStream {
   virtual void reset(std::ptrdiff_t row) noexcept = 0;
 
   StreamSizes sizes{};
+};
+
+enum Stepped : std::uint8_t { kDone, kOverflowed, kOutOfMemory };
+
+/// A whole model's. As an `AnyStream` it has no layers, and goes from raw float32 numbers to its answers.
+struct AnyProgramStream : AnyStream {
+  /// One step of every sequence. Either result may be null.
+  virtual Stepped step(const double* raw, std::int32_t* choices, double* answers) noexcept = 0;
 };
 
 }  // namespace pyrnn::bindings

@@ -1,7 +1,7 @@
 // Long short-term memory: c = f c_before + i g, and h = o tanh(c).
 #pragma once
 
-#include "cells/driver.hpp"
+#include "cells/functions.hpp"
 
 namespace pyrnn::PYRNN_ISA {
 
@@ -9,8 +9,9 @@ struct LstmParts {
   enum : std::uint8_t { kInput, kForget, kCandidate, kOutput, kGates };
 
   /// From the gates before their activations.
+  template <class F>
   static PYRNN_INLINE void update_c(const auto& at, auto input, auto forget) {
-    const auto i = sigmoid(input), f = sigmoid(forget), g = tanh(at.gate(kCandidate));
+    const auto i = F::gate(at, input), f = F::gate(at, forget), g = F::squash(at, at.gate(kCandidate));
     const auto c = fma(f, at.c_before(), i * g);
     at.save(kInput, i);
     at.save(kForget, f);
@@ -19,14 +20,15 @@ struct LstmParts {
   }
 
   /// Returns the gradients of the input gate, the forget gate and c_before.
+  template <class F>
   static PYRNN_INLINE auto update_c_backward(const auto& at, auto dc) {
     const auto i = at.saved(kInput), f = at.saved(kForget), g = at.saved(kCandidate);
     const struct {
       decltype(dc) input, forget, c_before;
-    } d{dc * (g * sigmoid_slope(i)), dc * (at.c_before() * sigmoid_slope(f)), dc * f};
+    } d{dc * (g * F::gate_slope(at, i)), dc * (at.c_before() * F::gate_slope(at, f)), dc * f};
     at.set_gradient(kInput, d.input);
     at.set_gradient(kForget, d.forget);
-    at.set_gradient(kCandidate, dc * (i * tanh_slope(g)));
+    at.set_gradient(kCandidate, dc * (i * F::squash_slope(at, g)));
     at.report_delta_c(dc);
     return d;
   }
@@ -34,7 +36,7 @@ struct LstmParts {
 
 /// With peepholes, gates i and f also see c_before and gate o sees c. The terms of the peepholes' gradients follow
 /// the four gates' gradients, and the engine sums them over rows as it does for a bias.
-template <bool Peephole>
+template <class F, bool Peephole>
 struct Lstm : LstmParts {
   enum : std::uint8_t { kPeepInput, kPeepForget, kPeepOutput };
 
@@ -45,20 +47,21 @@ struct Lstm : LstmParts {
 
   static PYRNN_INLINE void gates(const auto& at) {
     const auto c_before = at.c_before();
-    update_c(at, peep(at, kPeepInput, c_before, at.gate(kInput)), peep(at, kPeepForget, c_before, at.gate(kForget)));
+    update_c<F>(at, peep(at, kPeepInput, c_before, at.gate(kInput)), peep(at, kPeepForget, c_before, at.gate(kForget)));
   }
 
   static PYRNN_INLINE auto forward(const auto& at) {
     const auto c = at.c();
-    const auto o = sigmoid(peep(at, kPeepOutput, c, at.gate(kOutput)));
+    const auto o = F::gate(at, peep(at, kPeepOutput, c, at.gate(kOutput)));
     at.save(kOutput, o);
-    return o * tanh(c);
+    return o * F::squash(at, c);
   }
 
   static PYRNN_INLINE void backward(const auto& at, auto dh) {
-    const auto o = at.saved(kOutput), c_before = at.c_before(), c = at.c(), squashed = tanh(c);
-    const auto d_o = dh * sigmoid_slope(o) * squashed;
-    const auto d = update_c_backward(at, peep(at, kPeepOutput, d_o, fma(dh * o, tanh_slope(squashed), at.carry_c())));
+    const auto o = at.saved(kOutput), c_before = at.c_before(), c = at.c(), squashed = F::squash(at, c);
+    const auto d_o = dh * F::gate_slope(at, o) * squashed;
+    const auto d =
+        update_c_backward<F>(at, peep(at, kPeepOutput, d_o, fma(dh * o, F::squash_slope(at, squashed), at.carry_c())));
     at.set_gradient(kOutput, d_o);
     at.set_carry_c(peep(at, kPeepInput, d.input, peep(at, kPeepForget, d.forget, d.c_before)));
     if constexpr (Peephole) {
@@ -72,13 +75,13 @@ struct Lstm : LstmParts {
 /// Under layer norm, h = o tanh(LN(c)) takes two phases, since the norm needs all of c. The first hands c on.
 struct LstmState : LstmParts {
   static PYRNN_INLINE auto forward(const auto& at) {
-    update_c(at, at.gate(kInput), at.gate(kForget));
+    update_c<UsualFunctions>(at, at.gate(kInput), at.gate(kForget));
     at.save(kOutput, sigmoid(at.gate(kOutput)));
     return at.c();
   }
 
   static PYRNN_INLINE void backward(const auto& at, auto dc) {
-    at.set_carry_c(update_c_backward(at, dc + at.carry_c()).c_before);
+    at.set_carry_c(update_c_backward<UsualFunctions>(at, dc + at.carry_c()).c_before);
   }
 };
 

@@ -23,18 +23,26 @@ enum class Maths : std::uint8_t {
   kLstmState,
   kLstmOutput,
   kMinGru,
+  kChosenGru,
+  kChosenGruGates,
+  kChosenGruCandidate,
+  kChosenLstm,
   kCount,
 };
+
+enum class Activation : std::uint8_t { kTanh, kRelu, kSigmoid, kIdentity };  // in the order of `Maths`
 
 template <class T>
 struct StepShape {
   Index rows = 0;
-  Range units;                           // the units to compute; starts at a whole vector
-  Index width = 0;                       // the units of the whole phase
-  Index slot = 0;                        // the distance between the slots of `saved`, and of `peephole`
-  Rows<const T> h_before{}, c_before{};  // padded
-  Rows<const T> mask{};                  // padded; recurrent dropout, if any
-  const T* peephole = nullptr;           // padded
+  Range units;                                // the units to compute; starts at a whole vector
+  Index width = 0;                            // the units of the whole phase
+  Index slot = 0;                             // the distance between the slots of `saved`, and of `peephole`
+  Rows<const T> h_before{}, c_before{};       // padded
+  Rows<const T> mask{};                       // padded; recurrent dropout, if any
+  const T* peephole = nullptr;                // padded
+  Activation activation = Activation::kTanh;  // with `gate_slope`, for the chosen cells
+  T gate_slope = 0;
 };
 
 template <class T>

@@ -23,26 +23,35 @@ void Architecture::validate() const {
     throw std::invalid_argument("only a GRU or an LSTM has layer_norm");
   if (layer_norm && (peephole || projection > 0))
     throw std::invalid_argument("layer_norm goes with neither peephole nor proj_size; leave one of them out");
+  if (has_chosen_functions() && (layer_norm || peephole))
+    throw std::invalid_argument("layer_norm and peephole go only with the usual activation and recurrent_activation");
 }
 
 Recipe Architecture::recipe() const {
   const Index h = hidden;
+  const bool chosen = has_chosen_functions();
   if (cell == Cell::kElman) return {1, 0, h, {{static_cast<Maths>(activation), 1, h, h, 0, 0}}};
-  if (cell == Cell::kGru && reset_after) return {3, 4, 6 * h, {{Maths::kGru, 3, h, h, 0, 3 * h}}};
+  if (cell == Cell::kGru && reset_after)
+    return {3, 4, 6 * h, {{chosen ? Maths::kChosenGru : Maths::kGru, 3, h, h, 0, 3 * h}}};
   if (cell == Cell::kGru) {
-    return {3, 3, 3 * h, {{Maths::kGruGates, 2, h, h, 0, 0}, {Maths::kGruCandidate, 1, h, h, 2 * h, 2 * h}}};
+    return {3,
+            3,
+            3 * h,
+            {{chosen ? Maths::kChosenGruGates : Maths::kGruGates, 2, h, h, 0, 0},
+             {chosen ? Maths::kChosenGruCandidate : Maths::kGruCandidate, 1, h, h, 2 * h, 2 * h}}};
   }
   if (cell == Cell::kMinGru) return {2, 2, 2 * h, {{Maths::kMinGru, 0, h, h, 0, 0}}};
   if (layer_norm) {
     return {
         4, 5, 5 * h, {{Maths::kLstmState, 4, h, h, 0, 0}, {Maths::kLstmOutput, 1, h, h, 0, 4 * h, Role::kCellNorm}}};
   }
-  Recipe lstm{4, 4, (peephole ? 7 : 4) * h, {{peephole ? Maths::kLstmPeephole : Maths::kLstm, 4, h, h_width(), 0, 0}}};
+  const Maths maths = chosen ? Maths::kChosenLstm : peephole ? Maths::kLstmPeephole : Maths::kLstm;
+  Recipe lstm{4, 4, (peephole ? 7 : 4) * h, {{maths, 4, h, h_width(), 0, 0}}};
   if (projection > 0) {
     lstm.phases.push_back({Maths::kProjection, 1, projection, h, 0, lstm.gradient_width, Role::kProjection});
     lstm.gradient_width += projection;
   }
-  lstm.recalls_h = projection == 0;
+  lstm.recalls_h = projection == 0 && !chosen;
   return lstm;
 }
 

@@ -12,7 +12,6 @@
 namespace pyrnn {
 
 enum class Cell : std::uint8_t { kElman, kGru, kLstm, kMinGru };
-enum class Activation : std::uint8_t { kTanh, kRelu, kSigmoid, kIdentity };  // in the order of `Maths`
 enum class Directions : std::uint8_t { kForward, kReverse, kBoth };
 
 /// The parameters of one direction of one layer, or their gradients, in PyTorch's layout. Unused ones are null.
@@ -84,12 +83,13 @@ struct Architecture {
   Index inputs = 0, hidden = 0, layers = 1;
   Directions directions = Directions::kForward;
   bool bias = true;
-  Activation activation = Activation::kTanh;  // Elman
+  Activation activation = Activation::kTanh;  // of an Elman unit, a gated cell's candidate, and an LSTM's c
   bool reset_after = true;                    // GRU
   Index projection = 0;                       // LSTM
   bool peephole = false;                      // LSTM
   Precision precision = Precision::kFull;     // of the products
   bool layer_norm = false;                    // GRU and LSTM
+  double gate_slope = 0;  // if above 0, a gate is that times its sum + 1/2, kept within [0, 1]; otherwise a sigmoid
 
   /// Throws std::invalid_argument for sizes out of range.
   void validate() const;
@@ -102,6 +102,9 @@ struct Architecture {
   bool runs_backwards(Index direction) const { return direction == 1 || directions == Directions::kReverse; }
   Index h_width() const { return projection > 0 ? projection : hidden; }
   Index c_width() const { return cell == Cell::kLstm ? hidden : 0; }
+  bool has_chosen_functions() const {
+    return cell != Cell::kElman && (activation != Activation::kTanh || gate_slope > 0);
+  }
   bool multiplies_state() const { return cell != Cell::kMinGru; }
   Index output_width() const { return direction_count() * h_width(); }
   Index recurrent_weights() const { return recipe().gates * hidden * h_width(); }  // of one pass

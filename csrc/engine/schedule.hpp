@@ -22,10 +22,10 @@ struct Band {
   const Member& operator[](Index i) const { return members[static_cast<std::size_t>(i)]; }
   Index position(Index i, Index step, bool backwards) const { return backwards ? (*this)[i].length - 1 - step : step; }
   /// How many members take part in `step`, searching from a nearby answer.
-  Index live(Index step, Index near) const {
-    while (near > 0 && (*this)[near - 1].length <= step) --near;
-    while (near < size() && (*this)[near].length > step) ++near;
-    return near;
+  Index live(Index step, Index guess) const {
+    while (guess > 0 && (*this)[guess - 1].length <= step) --guess;
+    while (guess < size() && (*this)[guess].length > step) ++guess;
+    return guess;
   }
 };
 

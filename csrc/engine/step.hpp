@@ -31,7 +31,9 @@ StepShape<T> step_shape(const Pack<T>& pack, Index pass, const Phase& phase, con
           .h_before = rows.h_before.from(first),
           .c_before = rows.c_before.from(first),
           .mask = rows.mask.from(first),
-          .peephole = pack.pass(pass).peephole[0]};
+          .peephole = pack.pass(pass).peephole[0],
+          .activation = pack.architecture.activation,
+          .gate_slope = static_cast<T>(pack.architecture.gate_slope)};
 }
 
 /// Holds the scratch space for steps of up to `rows` rows. Stepping allocates nothing.

@@ -69,8 +69,11 @@ constexpr Kernels<T> table_of() {
 
 template <class T>
 constexpr Kernels<T> table() {  // in the order of `Maths`
-  return table_of<T, Elman<Tanh>, Elman<Relu>, Elman<Sigmoid>, Elman<Identity>, Gru, GruGates, GruCandidate,
-                  Lstm<false>, Lstm<true>, Projection, LstmState, LstmOutput, MinGru>();
+  using Usual = UsualFunctions;
+  using Chosen = ChosenFunctions;
+  return table_of<T, Elman<Tanh>, Elman<Relu>, Elman<Sigmoid>, Elman<Identity>, Gru<Usual>, GruGates<Usual>,
+                  GruCandidate<Usual>, Lstm<Usual, false>, Lstm<Usual, true>, Projection, LstmState, LstmOutput, MinGru,
+                  Gru<Chosen>, GruGates<Chosen>, GruCandidate<Chosen>, Lstm<Chosen, false>>();
 }
 
 }  // namespace

@@ -380,29 +380,22 @@ void crf_decode(Matrix<const T> moves, Matrix<const T> logits, std::span<const I
   });
 }
 
-/// For streams: takes in as many more steps of each sequence, and gives at each the last tag of the best path so far.
+/// For streams: takes in one more step of a sequence. `scratch` has room for 2 (K + 1) numbers.
 ///
-/// `best` and `total` have a row of K + 1 for each sequence: the maximum and the log-sum-exp of the scores of the paths
-/// to each tag, up to a constant. At the start only the boundary is possible.
+/// `best` and `total` have K + 1: the maximum and the log-sum-exp of the scores of the paths to each tag, up to a
+/// constant. At the start only the boundary is possible.
 template <class T>
-void crf_follow(Matrix<const T> moves, Matrix<const T> logits, Matrix<T> best, Rows<T> total, Id* last_tags) {
-  const Index tags = logits.columns, steps = logits.rows / most(best.rows, 1);
-  const double work = crf::step_work(tags);
-  each_row(best.rows, work * static_cast<double>(steps), [&](Index sequence) {
-    const Grid<T> scratch(2, tags + 1);
-    T *next = scratch[0], *into = scratch[1];
-    each_in({sequence * steps, (sequence + 1) * steps}, work, [&](Index row) {
-      crf::extend_best<T>(moves, best[sequence], logits[row], next);
-      kernels<T>().copy(best[sequence], next, tags + 1);
-      last_tags[row] = crf::best_before<T>(moves, next, tags);
-      for (Index tag = 0; tag < tags; ++tag) {
-        crf::copy_column(moves, tag, into);
-        next[tag] = crf::softmax_of_sum<T>(into, into, total[sequence], tags + 1);
-      }
-      kernels<T>().add_below_peak(total[sequence], next, logits[row], tags);
-      total[sequence][tags] = crf::kNoPath<T>;
-    });
-  });
+void crf_follow(Matrix<const T> moves, const T* logits, T* best, T* total, T* scratch) {
+  const Index tags = moves.rows - 1;
+  T *next = scratch, *into = scratch + tags + 1;
+  crf::extend_best<T>(moves, best, logits, next);
+  kernels<T>().copy(best, next, tags + 1);
+  for (Index tag = 0; tag < tags; ++tag) {
+    crf::copy_column(moves, tag, into);
+    next[tag] = crf::softmax_of_sum<T>(into, into, total, tags + 1);
+  }
+  kernels<T>().add_below_peak(total, next, logits, tags);
+  total[tags] = crf::kNoPath<T>;
 }
 
 }  // namespace pyrnn

@@ -164,8 +164,8 @@ struct MaxPooling2d {
 
   /// Calls body with the places where each line of squares starts, in the image and in the pooled one.
   void each_line(const auto& body) const {
-    const ImageShape small = pooled();
-    for (Index line = 0; line < small.height; ++line) body(line * size * image.line(), line * small.line());
+    const ImageShape smaller = pooled();
+    for (Index line = 0; line < smaller.height; ++line) body(line * size * image.line(), line * smaller.line());
   }
 };
 

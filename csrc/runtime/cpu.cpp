@@ -13,6 +13,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 #endif
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 namespace pyrnn {
 
@@ -36,6 +39,15 @@ PYRNN_DECLARE_SET(neon_bf16)
 namespace {
 
 std::atomic<const NarrowKernels*> chosen_bfloat16{nullptr}, chosen_int8{nullptr};
+
+#ifdef __APPLE__
+/// A number that the kernel reports, or 0 if it has none of that name. Both sizes of integer are little-endian.
+Index system_number(const char* name) {
+  std::int64_t number = 0;
+  std::size_t size = sizeof number;
+  return sysctlbyname(name, &number, &size, nullptr, 0) == 0 ? number : 0;
+}
+#endif
 
 #ifdef __x86_64__
 struct Features {
@@ -83,6 +95,7 @@ const NarrowKernels* find_narrow_kernels(std::string_view set, Precision precisi
   if (set == "neon" && !int8 && (getauxval(AT_HWCAP2) & kHasBfloat16)) return &neon_bf16::kNarrowKernels;
 #elif defined(__aarch64__) && defined(__APPLE__)
   if (set == "neon" && int8) return &neon_dotprod::kNarrowKernels;  // every Apple silicon Mac has it
+  if (set == "neon" && system_number("hw.optional.arm.FEAT_BF16")) return &neon_bf16::kNarrowKernels;
 #endif
   return nullptr;
 }
@@ -131,11 +144,17 @@ void use_instruction_set(const InstructionSet& set, const NarrowKernels* bfloat1
 }
 
 Index l2_bytes() {
-#ifdef _SC_LEVEL2_CACHE_SIZE
+#if defined(_SC_LEVEL2_CACHE_SIZE)
   static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (reported > 0) return reported;
+#elif defined(__APPLE__)
+  // On Apple silicon, a cluster of performance cores shares one.
+  static const Index cores = system_number("hw.perflevel0.cpusperl2");
+  static const Index reported =
+      cores > 0 ? system_number("hw.perflevel0.l2cachesize") / cores : system_number("hw.l2cachesize");
+#else
+  constexpr Index reported = 0;
 #endif
-  return kTypicalL2Bytes;
+  return reported > 0 ? reported : kTypicalL2Bytes;
 }
 
 }  // namespace pyrnn

@@ -12,6 +12,8 @@ cnp.import_array()
 cdef enum:
     LONGEST = 14  # characters of a word that give n-grams; a longer one gives those of its two ends
 
+MOST_NGRAMS_OF_A_WORD = 2 + 3 * LONGEST
+
 
 cpdef str shape_of(str word):
     """X, x and 0 for runs of capitals, other letters and digits; any other character stands for a run of itself."""
@@ -63,7 +65,7 @@ def affix_rows(list words, list tables):
 def ngram_rows(list words, dict table):
     """(words, width): the rows of each word's known n-grams, and then -1."""
     cdef Py_ssize_t count, longest = 1, i = 0
-    cdef cnp.ndarray rows = filled(len(words), 2 + 3 * LONGEST)
+    cdef cnp.ndarray rows = filled(len(words), MOST_NGRAMS_OF_A_WORD)
     cdef int32_t* row
     for word in words:
         PyErr_CheckSignals()

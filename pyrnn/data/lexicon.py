@@ -79,6 +79,11 @@ class Lexicon:
         return self.first_rows[-1]
 
     @property
+    def most_rows(self) -> int:
+        """That the vector of one token sums."""
+        return _spelling.MOST_NGRAMS_OF_A_WORD if self.subwords == "ngrams" else 1 + len(self.parts)
+
+    @property
     def first_rows(self) -> list[int]:
         """Where each table of subwords starts in the embedding, and then its end. N-grams stand in for the words."""
         own = RESERVED if self.subwords == "ngrams" else len(self.words)

@@ -202,6 +202,16 @@ class Scaled:
             more.append(flags[np.nan_to_num(raw[:, feature], nan=-1).astype(int)])
         return np.concatenate([scaled, *more], axis=1, dtype=self.dtype) if more else scaled, lengths
 
+    def raw(self, batch: Batch) -> Array:
+        """The numbers as they came, once they are checked. A text is its place among the known ones, or -1."""
+        self.take(batch)
+        raw = self.values.take(batch)[0].astype(float)
+        for (feature, _), flags in zip(self.scaler.categories, self._category_flags, strict=True):
+            places = np.where(flags.any(axis=1), flags.argmax(axis=1), -1)
+            is_given = ~np.isnan(raw[:, feature])
+            raw[is_given, feature] = places[raw[is_given, feature].astype(int)]
+        return raw
+
     def for_many_passes(self) -> Column:
         """Scaled once and for all, if that takes little memory."""
         steps = int(self.lengths.sum())

@@ -1,4 +1,4 @@
-"""Ways to choose each row's next token from its logits."""
+"""Writes tokens in the core, greedily or by sampling."""
 
 from __future__ import annotations
 
@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from pyrnn import checks
-from pyrnn.native import Array
+from pyrnn import checks, nn
+from pyrnn.data.tokens import BOUNDARY, UNKNOWN
+from pyrnn.decoding.stepping import Written
+from pyrnn.native import Array, core
+from pyrnn.predictor import OVERFLOWED
 
-
-def most_likely(logits: Array) -> Array:
-    return logits.argmax(axis=1)
+NO_TOKENS = np.zeros(0, np.int32)
 
 
 @dataclass
 class Sampler:
-    temperature: float
-    top_k: int | None
-    top_p: float | None
-    rng: np.random.Generator
+    """By default it takes the likeliest token."""
+
+    temperature: float = 0.0
+    top_k: int | None = None
+    top_p: float | None = None
+    rng: np.random.Generator | None = None
 
     @classmethod
     def checked(cls, temperature: Any, top_k: Any, top_p: Any, random_state: Any) -> Sampler:
@@ -31,17 +34,26 @@ class Sampler:
             checks.generator(random_state),
         )
 
-    def __call__(self, logits: Array) -> Array:
-        if self.temperature == 0:
-            return most_likely(logits)
-        order = None
-        if self.top_k is not None or self.top_p is not None:
-            order = np.argsort(-logits, axis=1, kind="stable")[:, : self.top_k]
-            logits = np.take_along_axis(logits, order, axis=1)
-        with np.errstate(over="ignore"):
-            mass = np.exp((logits - logits.max(axis=1, keepdims=True)).astype(float) / self.temperature).cumsum(axis=1)
-        total = mass[:, -1:]
-        if self.top_p is not None:  # the fewest tokens that hold top_p of the probability
-            total = np.take_along_axis(mass, (mass >= self.top_p * total).argmax(axis=1)[:, None], axis=1)
-        drawn = (mass > self.rng.random((len(mass), 1)) * total).argmax(axis=1)
-        return drawn if order is None else order[np.arange(len(order)), drawn]
+    def write(
+        self,
+        program: core.Program,
+        raw: Array,
+        limits: Array,
+        *,
+        prompt: Array = NO_TOKENS,
+        keys: nn.Tensor | None = None,
+        barred: Array | None = None,
+        ends: bool = True,
+    ) -> Written:
+        """`raw` is each sample's first step. `barred` has more tokens that each must not write, filled up with -1."""
+        never = np.full((len(raw), 2), [UNKNOWN, -1 if ends else BOUNDARY], np.int32)
+        barred = never if barred is None else np.hstack([never, barred], dtype=np.int32)
+        seed = self.rng.bit_generator.random_raw() if self.rng else 0
+        sampling = core.Sampling(self.temperature, self.top_k or 0, self.top_p or 1.0, seed)
+        rows, lengths = (None, None) if keys is None else (keys.values, keys.lengths)
+        try:
+            return Written(
+                *program.write(raw, prompt, rows, lengths, barred, limits.astype(np.int64), BOUNDARY, sampling)
+            )
+        except OverflowError:
+            raise FloatingPointError(OVERFLOWED) from None

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrnn.data.tokens import BOUNDARY, UNKNOWN
 from pyrnn.native import Array
 
 State = list[Array]  # each with a row for each sequence that is being written
@@ -29,24 +28,6 @@ class Written(NamedTuple):
         values, lengths, cut_short, scores = zip(*parts, strict=True)
         all_scores = None if scores[0] is None else np.concatenate(scores)
         return cls(np.concatenate(values), np.concatenate(lengths), sum(cut_short), all_scores)
-
-
-def write_tokens(
-    step: Step, state: State, limits: Array, choose: Callable[[Array], Array], first: int = BOUNDARY, ends: bool = True
-) -> Written:
-    """Feeds each chosen token back in. A row leaves the batch at its end or its limit."""
-    rows, tokens = np.arange(len(limits), dtype=np.int32), np.full(len(limits), first, np.int32)
-    history, cut_short = [(rows[:0], tokens[:0])], 0
-    while len(rows):
-        logits, state = step(tokens, state, rows)
-        logits[:, UNKNOWN : BOUNDARY + (not ends)] = -np.inf
-        tokens = choose(logits).astype(np.int32)
-        going, room = tokens != BOUNDARY, limits[rows] >= len(history)
-        if len(kept := np.flatnonzero(going & room)) < len(rows):
-            cut_short += int(np.count_nonzero(going)) - len(kept)
-            rows, tokens, state = rows[kept], tokens[kept], rows_of(state, kept)
-        history.append((rows, tokens))
-    return Written(*_by_row(history, len(limits)), cut_short)
 
 
 def write_values(step: Step, state: State, lengths: Array, width: int) -> Written:

@@ -1,1 +1,1 @@
-"""Readers of a network's trace, which lists the operations of one forward pass."""
+"""Readers of a network's trace, which lists the operations of one forward pass: ONNX, native streams and C."""

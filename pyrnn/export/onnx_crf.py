@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from pyrnn import nn
+from pyrnn.export.onnx_graph import Graph
 from pyrnn.export.onnx_operations import ZERO, Translation, Value
-from pyrnn.storage.onnx_graph import Graph
 
 IMPOSSIBLE = np.float32(-1e30)  # finite, since runtimes differ over a log-sum-exp of infinities
 

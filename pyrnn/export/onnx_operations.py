@@ -7,21 +7,24 @@ steps overwrites the padding first.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyrnn import nn
-from pyrnn.export import onnx_signals
+from pyrnn.export import onnx_arrays, onnx_mamba, onnx_signals
+from pyrnn.export.calls import flat, joined_places, own_values, refuse, sliced_places
+from pyrnn.export.onnx_graph import Graph
+from pyrnn.export.onnx_layers import add_layers, input_states, output_states
+from pyrnn.nn.states import ZEROS
 from pyrnn.nn.tensors import operand
 from pyrnn.nn.trace import Call
-from pyrnn.storage.onnx_graph import Graph
-from pyrnn.storage.onnx_layers import add_layers, input_states, output_states
 
 ZERO, LOWEST = np.float32(0), np.finfo(np.float32).min
 OPERATORS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"}
-# Rows are flat in the graph, which is all the same to these operations.
-FOR_ANY_SHAPE = {"apply", "cast", "combine", "max_pool2d", "pool", "reshape", "Conv2d.forward"}
+# They read earlier steps, which only a `StateRow` could pass from one call to the next.
+READ_EARLIER_STEPS = {"Conv1d.forward", "ChannelFilter.forward", "FrameConvolution.forward", "with_changes"}
 
 
 class Value(NamedTuple):
@@ -30,26 +33,75 @@ class Value(NamedTuple):
     shared: bool = False  # it has no batch axis
 
 
-class Translation:
+class StateRow:
+    """All that a network remembers, as one row for each sample: the input `state` and the output `next_state`."""
+
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self._graph, self.width = graph, 0
+        self.after: dict[str, str] = {}  # for each part, what takes its place
+
+    def part(self, width: int) -> str:
+        name = self._graph.op("Slice", "state", [self.width], [self.width + width], [1])
+        self.after[name], self.width = name, self.width + width
+        return name
+
+    def close(self) -> None:
+        shape: list[int | str] = ["batch", self.width]
+        self._graph.input("state", np.float32, shape)
+        self._graph.output("next_state", self._graph.op("Concat", *self.after.values(), axis=1), np.float32, shape)
+
+
+class Translation:
+    """Rows are flat in the graph, whatever their shape."""
+
+    def __init__(self, graph: Graph, exposes_state: bool = True, state_row: StateRow | None = None) -> None:
+        self.graph, self.state_row, self._exposes_state = graph, state_row, exposes_state and not state_row
         self.values: dict[nn.Tensor, Value] = {}
         self._final: tuple[Any, list[str]] | None = None
 
+    def within(self, body: Graph, rows: dict[nn.Tensor, str]) -> Translation:
+        """For the body of a scan."""
+        inner = Translation(body, exposes_state=False)
+        inner.values = {tensor: Value(name) for tensor, name in rows.items()}
+        return inner
+
     def add(self, calls: list[Call]) -> None:
-        # A lone recurrent stack gets inputs and outputs for its state, so that a runtime can feed it in pieces.
-        recurrences = [call for call in calls if call.name == "recur"]
-        self._exposes_state = len(recurrences) == 1 and recurrences[0].arguments["state"] is None
-        self._exposes_state &= all(call.name != "with_changes" for call in calls)  # a piece would lack its last frame
+        self._exposes_state &= has_lone_recurrence(calls)
         for call in calls:
-            translate = TRANSLATIONS.get(call.name)
-            if translate is None:
-                name = {"custom": "custom_op", "total": "nn.sum or nn.mean"}.get(call.name, call.name)
-                raise ValueError(f"{name} cannot be exported to ONNX")
-            for tensor, value in zip(_flat(call.result), _flat(translate(self, *call.arguments.values())), strict=True):
-                if tensor is not None and len(tensor.shape) > 1 and call.name not in FOR_ANY_SHAPE:
-                    raise ValueError(f"{call.name} on rows of shape {tensor.shape} cannot be exported to ONNX")
-                self.values[tensor] = value
+            translate = TRANSLATIONS.get(call.name) or refuse(call.name, "ONNX")
+            self.values |= zip(flat(call.result), flat(translate(self, *call.arguments.values())), strict=True)
+
+    def first_state(self, given: nn.Tensor | None, width: int, beside: Value) -> str:
+        """A row for each sample: the given one, or else a part of the state row, or else zeros."""
+        if given is not None and given is not ZEROS:
+            return self.spread(self.of(given).name, beside, 1)
+        if self.state_row:
+            return self.state_row.part(width)
+        return self.spread(self.graph.op("Identity", np.zeros(width, np.float32)), beside, 1)
+
+    def last_state(self, first: str, last: str) -> Value:
+        if self.state_row and first in self.state_row.after:
+            self.state_row.after[first] = last
+        return Value(last)
+
+    def after_earlier_steps(self, x: nn.Tensor, count: int, given: nn.Tensor | None = None) -> tuple[str, Value]:
+        """The sequences behind so many steps from before them; and their own last as many, as a row."""
+        op, value = self.graph.op, self.of(x)
+        first = self.first_state(given, count * x.width, value)
+        steps = op("Concat", op("Reshape", first, [0, count, x.width]), self.padded_with(value, ZERO), axis=1)
+        places = op("Add", op("Unsqueeze", value.lengths, [1, 2]), np.arange(count, dtype=np.int64)[:, None])
+        return steps, self.last_state(first, op("Flatten", op("GatherND", steps, places, batch_dims=1)))
+
+    def by_lines(self, x: nn.Tensor, length: int, width: int, translate: Callable[[str], str]) -> Value:
+        """Translates each run of `length` numbers in a row, so that the row then has this `width`."""
+        op, value = self.graph.op, self.of(x)
+        if length == x.width:
+            return value._replace(name=translate(value.name))
+        shape = op("Concat", op("Shape", value.name, end=-1), [width], axis=0)
+        return value._replace(name=op("Reshape", translate(op("Reshape", value.name, [-1, length])), shape))
+
+    def take(self, x: nn.Tensor, places: Any) -> Value:
+        return self._mapped(x, "Gather", np.asarray(places, np.int64), axis=-1)
 
     def add_final_states(self) -> None:
         if self._final:
@@ -58,9 +110,7 @@ class Translation:
     def of(self, tensor: nn.Tensor) -> Value:
         if tensor in self.values:
             return self.values[tensor]
-        if not tensor.shared:
-            raise ValueError(f"forward makes {tensor!r} from arrays of its own, which cannot be exported to ONNX")
-        return Value(self.graph.op("Identity", tensor.values[0].astype(np.float32)), shared=True)
+        return Value(self.graph.op("Identity", own_values(tensor, "ONNX").astype(np.float32)), shared=True)
 
     def real_steps(self, x: Value) -> str:
         """(batch, time, 1): true within each sequence's length."""
@@ -75,7 +125,7 @@ class Translation:
         value = self.of(x)
         return value._replace(name=self.graph.op(operator, value.name, *more, **attributes))
 
-    def _aligned(self, tensors: list[nn.Tensor]) -> tuple[Value, list[str]]:
+    def aligned(self, tensors: list[nn.Tensor]) -> tuple[Value, list[str]]:
         """The fullest of them, and each in a form that broadcasts against it."""
         values = [self.of(tensor) for tensor in tensors]
         full = max(values, key=lambda value: (value.lengths is not None, not value.shared))
@@ -83,7 +133,7 @@ class Translation:
         pairs = zip(values, lacks_time, strict=True)
         return full, [self.graph.op("Unsqueeze", value.name, [1]) if lacks else value.name for value, lacks in pairs]
 
-    def _spread(self, name: str, over: Value, axes: int) -> str:
+    def spread(self, name: str, over: Value, axes: int) -> str:
         """Repeated along the first `axes` axes of another value."""
         op = self.graph.op
         return op("Expand", name, op("Concat", op("Slice", op("Shape", over.name), [0], [axes]), [1], axis=0))
@@ -97,20 +147,29 @@ class Translation:
         return self._mapped(x, function.name.title())
 
     def softmax(self, x: nn.Tensor) -> Value:
-        return self._mapped(x, "Softmax")
+        return self.by_lines(x, x.shape[-1] if x.shape else 1, x.width, partial(self.graph.op, "Softmax"))
 
     def columns(self, x: nn.Tensor, picked: slice) -> Value:
-        return self._mapped(x, "Gather", np.arange(x.width, dtype=np.int64)[picked], axis=-1)
+        return self.take(x, sliced_places(x, picked))
+
+    def split(self, x: nn.Tensor, widths: list[int]) -> list[Value]:
+        return [self._mapped(x, "Slice", [sum(widths[:i])], [sum(widths[: i + 1])], [-1]) for i in range(len(widths))]
+
+    def reverse(self, x: nn.Tensor) -> Value:
+        return self._mapped(x, "ReverseSequence", self.of(x).lengths, batch_axis=0, time_axis=1)
 
     def combine(self, operator: Any, left: Any, right: Any) -> Value:
         beside = left if isinstance(left, nn.Tensor) else right
-        full, names = self._aligned([operand(left, beside), operand(right, beside)])
+        full, names = self.aligned([operand(left, beside), operand(right, beside)])
         return full._replace(name=self.graph.op(OPERATORS[operator.name], *names))
 
     def concat(self, parts: list[nn.Tensor]) -> Value:
-        full, names = self._aligned(list(parts))
+        full, names = self.aligned(list(parts))
         axes = 0 if full.shared else 2 if full.lengths else 1
-        return full._replace(name=self.graph.op("Concat", *(self._spread(name, full, axes) for name in names), axis=-1))
+        joined = self.graph.op("Concat", *(self.spread(name, full, axes) for name in names), axis=-1)
+        if len(parts[0].shape) > 1:
+            joined = self.graph.op("Gather", joined, joined_places(parts).astype(np.int64), axis=-1)
+        return full._replace(name=joined)
 
     def pool(self, x: nn.Tensor, how: str) -> Value:
         op, value = self.graph.op, self.of(x)
@@ -127,7 +186,7 @@ class Translation:
 
     def with_context(self, queries: nn.Tensor, keys: nn.Tensor, owners: None) -> Value:
         op, query, key = self.graph.op, self.of(queries), self.of(keys)
-        rows = query.name if query.lengths else op("Unsqueeze", self._spread(query.name, key, 1), [1])
+        rows = query.name if query.lengths else op("Unsqueeze", self.spread(query.name, key, 1), [1])
         values = self.padded_with(key, ZERO)
         scores = op("MatMul", values, op("Transpose", rows, perm=[0, 2, 1]))  # (batch, keys, queries)
         weights = op("Softmax", op("Where", self.real_steps(key), scores, LOWEST), axis=1)
@@ -135,9 +194,12 @@ class Translation:
         return Value(joined, query.lengths) if query.lengths else Value(op("Squeeze", joined, [1]))
 
     def dense(self, dense: nn.Dense, x: nn.Tensor) -> Value:
-        y = self._mapped(x, "MatMul", dense.weight.data.T)
-        name = y.name if dense.bias is None else self.graph.op("Add", y.name, dense.bias.data)
-        return y._replace(name=self.graph.op("Tanh", name) if dense.tanh else name)
+        def multiply(lines: str) -> str:
+            y = self.graph.op("MatMul", lines, dense.weight.data.T.astype(np.float32))
+            y = y if dense.bias is None else self.graph.op("Add", y, dense.bias.data)
+            return self.graph.op("Tanh", y) if dense.tanh else y
+
+        return self.by_lines(x, dense.inputs, x.width // dense.inputs * dense.outputs, multiply)
 
     def embedding(self, embedding: nn.Embedding, ids: nn.Tensor) -> Value:
         value, table = self.of(ids), embedding.weight.data
@@ -151,36 +213,43 @@ class Translation:
         return value._replace(name=summed)
 
     def layer_norm(self, norm: nn.LayerNorm, x: nn.Tensor) -> Value:
-        return self._mapped(x, "LayerNormalization", norm.weight.data, norm.bias.data, epsilon=norm.epsilon)
+        def normalize(lines: str) -> str:
+            return self.graph.op("LayerNormalization", lines, norm.weight.data, norm.bias.data, epsilon=norm.epsilon)
+
+        return self.by_lines(x, norm.width, x.width, normalize)
 
     def convolution(self, conv: nn.Conv1d, x: nn.Tensor) -> Value:
         op, value = self.graph.op, self.of(x)
-        channels_first = op("Transpose", self.padded_with(value, ZERO), perm=[0, 2, 1])
+        if self.state_row and conv.reach:
+            steps, pads = self.after_earlier_steps(x, conv.reach)[0], [0, 0]
+        else:
+            steps, pads = self.padded_with(value, ZERO), [conv.padding, conv.reach - conv.padding]
+        channels_first = op("Transpose", steps, perm=[0, 2, 1])
         weights = [parameter.data for parameter in conv.parameters()]
-        pads = [conv.padding, conv.reach - conv.padding]
         y = op("Conv", channels_first, *weights, pads=pads, strides=[conv.stride], dilations=[conv.dilation])
         lengths = op("Div", op("Add", value.lengths, conv.stride - 1), conv.stride)
         return Value(op("Transpose", y, perm=[0, 2, 1]), lengths)
 
     def recur(self, layer: Any, x: nn.Tensor, state: Any, outputs: bool) -> tuple[Any, ...]:
         op, value, passes = self.graph.op, self.of(x), layer.num_layers * layer.directions
+        rows = []
         if self._exposes_state:
             first = input_states(self.graph, layer)
         else:
-            zeros = nn.Parameter(np.zeros(passes * layer.hidden_size))
-            given = [zeros] * (1 + (layer.cell == "lstm")) if state is None else _flat(state)
-            rows = (op("Reshape", self._spread(self.of(part).name, value, 1), [0, passes, -1]) for part in given)
-            first = [op("Transpose", part, perm=[1, 0, 2]) for part in rows]
-        assert value.lengths
-        y, last = add_layers(self.graph, layer, value.name, value.lengths, first)
+            given = zip([None, None] if state is None else flat(state), layer.state_sizes, strict=False)
+            rows = [self.first_state(part, passes * size, value) for part, size in given]
+            first = [op("Transpose", op("Reshape", row, [0, passes, -1]), perm=[1, 0, 2]) for row in rows]
+        y, last = add_layers(self, layer, value, first)
         self._final = (layer, last) if self._exposes_state else None
-        return Value(y, value.lengths), *(Value(op("Flatten", op("Transpose", s, perm=[1, 0, 2]))) for s in last)
+        last_rows = [op("Flatten", op("Transpose", part, perm=[1, 0, 2])) for part in last]
+        return Value(y, value.lengths), *map(self.last_state, rows or last_rows, last_rows)
 
 
-def _flat(nested: Any) -> list[Any]:
-    if isinstance(nested, (tuple, list)) and not isinstance(nested, Value):
-        return [item for part in nested for item in _flat(part)]
-    return [nested]
+def has_lone_recurrence(calls: list[Call]) -> bool:
+    """Then its state can be the graph's `h0` and `c0`, so that a runtime can feed it in pieces."""
+    recurrences = [call for call in calls if call.name == "recur"]
+    is_alone = len(recurrences) == 1 and READ_EARLIER_STEPS.isdisjoint(call.name for call in calls)
+    return is_alone and recurrences[0].arguments["state"] is None
 
 
 TRANSLATIONS: dict[str, Callable[..., Any]] = {
@@ -192,11 +261,16 @@ TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "pool": Translation.pool,
     "recur": Translation.recur,
     "reshape": Translation.unchanged,
+    "reverse": Translation.reverse,
+    "split": Translation.split,
+    "take": Translation.take,
     "softmax_of_rows": Translation.softmax,
     "with_context": Translation.with_context,
     "Conv1d.forward": Translation.convolution,
     "Dense.forward": Translation.dense,
     "Embedding.forward": Translation.embedding,
     "LayerNorm.forward": Translation.layer_norm,
+    **onnx_arrays.TRANSLATIONS,
+    **onnx_mamba.TRANSLATIONS,
     **onnx_signals.TRANSLATIONS,
 }

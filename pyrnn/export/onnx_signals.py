@@ -1,4 +1,4 @@
-"""ONNX nodes for images and reservoirs. An image stays a flat row between them."""
+"""ONNX nodes for images, recordings and reservoirs. An image stays a flat row between them."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyrnn import nn
+from pyrnn.export.calls import refuse
+from pyrnn.export.onnx_graph import Graph
 from pyrnn.nn import filter_bank as rows
 from pyrnn.nn.images import image_shape
-from pyrnn.storage.onnx_graph import Graph
 
 if TYPE_CHECKING:
     from pyrnn.export.onnx_operations import Translation, Value
@@ -33,6 +34,42 @@ def _on_images(translation: Translation, x: nn.Tensor, operator: str, *weights: 
     channels_first = op("Transpose", op("Reshape", value.name, [-1, *image_shape(x, operator)]), perm=[0, 3, 1, 2])
     y = op("Transpose", op(operator, channels_first, *weights, **attributes), perm=[0, 2, 3, 1])
     return value._replace(name=op("Reshape", y, op("Concat", op("Shape", value.name, end=-1), [-1], axis=0)))
+
+
+def frame_convolution(translation: Translation, conv: Any, x: nn.Tensor) -> Value:
+    op, value, (frames, bands) = translation.graph.op, translation.of(x), conv.kernel
+    picture = op("Reshape", translation.padded_with(value, ZERO), [0, 0, conv.bands, conv.inputs])
+    weight = conv.weight.data.reshape(conv.outputs, frames, bands, conv.inputs).transpose(0, 3, 1, 2)
+    pads = [-conv.first_frame, bands // 2, frames - 1 + conv.first_frame, bands // 2]
+    y = op("Conv", op("Transpose", picture, perm=[0, 3, 1, 2]), weight, conv.bias.data, pads=pads, strides=conv.stride)
+    rows = op("Reshape", op("Transpose", op("Relu", y), perm=[0, 2, 3, 1]), [0, 0, -1])
+    return value._replace(
+        name=rows, lengths=op("Div", op("Add", value.lengths, conv.stride.frames - 1), conv.stride.frames)
+    )
+
+
+def whole_windows(translation: Translation, x: nn.Tensor, how: str, size: int, stride: int, is_padded: bool) -> Value:
+    """Keras pads by an amount that depends on each sequence's length, which no ONNX node does."""
+    if is_padded:
+        refuse('padding="same" with a stride or in pooling', "ONNX")
+    op, value = translation.graph.op, translation.of(x)
+    lengths = op("Div", op("Max", op("Add", value.lengths, stride - size), 0), stride)
+    if how == "last":
+        return value._replace(name=op("Slice", value.name, [size - 1], [2**62], [1], [stride]), lengths=lengths)
+    channels_first = op("Transpose", value.name, perm=[0, 2, 1])
+    pooled = op("MaxPool" if how == "max" else "AveragePool", channels_first, kernel_shape=[size], strides=[stride])
+    return value._replace(name=op("Transpose", pooled, perm=[0, 2, 1]), lengths=lengths)
+
+
+def flatten_steps(translation: Translation, x: nn.Tensor, steps: int) -> Value:
+    value = translation.of(x)
+    return value._replace(name=translation.graph.op("Reshape", value.name, [0, steps * x.width]), lengths=None)
+
+
+def repeat_vector(translation: Translation, x: nn.Tensor, steps: int) -> Value:
+    op, value = translation.graph.op, translation.of(x)
+    repeated = op("Expand", op("Unsqueeze", value.name, [1]), [1, steps, 1])
+    return value._replace(name=repeated, lengths=op("Expand", steps, op("Shape", value.name, end=1)))
 
 
 def with_changes(translation: Translation, frames: nn.Tensor, channels: int) -> Value:
@@ -103,6 +140,10 @@ TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "max_over_places": max_over_places,
     "with_changes": with_changes,
     "slopes": slopes,
+    "flatten_steps": flatten_steps,
+    "repeat_vector": repeat_vector,
+    "pool_windows": whole_windows,
+    "FrameConvolution.forward": frame_convolution,
     "Conv2d.forward": conv2d,
     "FilterBank.forward": filter_bank,
 }

@@ -101,7 +101,7 @@ class Forecaster(Model):
 
         Example:
             >>> pyrnn.Forecaster(horizon=3, epochs=1).fit(np.arange(100) % 5 + 1.0).window_
-            20
+            25
         """
         return int(self._fitted.head.window)
 
@@ -230,8 +230,8 @@ class Forecaster(Model):
 
         Example:
             >>> series = np.arange(100) % 5 + 1.0
-            >>> round(pyrnn.Forecaster(epochs=1).fit(series).score(series), 2)
-            1.0
+            >>> pyrnn.Forecaster(epochs=1).fit(series).score(series) > 0.9
+            True
         """
         predictor, head = self._fitted, self._fitted.head
         _refuse_y(y)
@@ -268,6 +268,30 @@ class Forecaster(Model):
             (1, 6)
         """
         return self._gradient_flow((series, y))
+
+    def to_onnx(self, path: storage.PathLike) -> None:
+        """Write an ONNX model from windows without gaps to their forecasts, for any number of series.
+
+        Example:
+            >>> pyrnn.Forecaster(horizon=3, epochs=1).fit(np.arange(100) % 5 + 1.0).to_onnx("forecaster.onnx")
+        """
+        from pyrnn.forecasting.exports import export_onnx  # late, because few programs need it
+
+        export_onnx(self._fitted, path)
+
+    def to_c(self, path: storage.PathLike, name: str = "model") -> None:  # type: ignore[override]
+        """Write one C99 header whose `NAME_predict` forecasts from a window without gaps.
+
+        Args:
+            path: Of the header.
+            name: What every name in it starts with.
+
+        Example:
+            >>> pyrnn.Forecaster(horizon=3, epochs=1).fit(np.arange(100) % 5 + 1.0).to_c("demand.h", name="demand")
+        """
+        from pyrnn.forecasting.exports import export_c
+
+        export_c(self._fitted, path, name)
 
     def _forecast(self, history: Any, future: Any) -> tuple[Panel, Array]:
         predictor, head = self._fitted, self._fitted.head

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyrnn import checks, nn
+from pyrnn import checks
 from pyrnn.data.batches import Batch
+from pyrnn.export.arrays import rows_at, through
 from pyrnn.forecasting.data.dates import CYCLES
 from pyrnn.forecasting.data.reading import FORMS
 from pyrnn.forecasting.data.roles import Roles
@@ -20,7 +21,7 @@ from pyrnn.heads import Head
 from pyrnn.inputs import UNNAMED
 from pyrnn.native import Array
 from pyrnn.nn.tape import untaped
-from pyrnn.predictor import Predictor
+from pyrnn.predictor import OVERFLOWED, Predictor
 
 
 class Prepared(NamedTuple):
@@ -83,8 +84,12 @@ class Horizon(Head):
 class SeriesPredictor(Predictor):
     head: Horizon
 
-    def outputs(self, inputs: nn.Tensor) -> Array:
-        return self.read_out(self.network.forward({UNNAMED: inputs}).values)
+    def outputs(self, inputs: Array) -> Array:
+        """For prepared rows."""
+        outputs = through(lambda rows: self.outputs_for({UNNAMED: rows}), inputs, self.dtype)
+        if isinstance(outputs, np.ndarray) and not np.isfinite(outputs).all():
+            raise FloatingPointError(OVERFLOWED)
+        return outputs
 
     def steps_at_once(self) -> int:
         """Windows of a quarter of a million values in all, so that a batch stays in cache."""
@@ -95,11 +100,12 @@ class SeriesPredictor(Predictor):
         """(rows, horizon, 1 + quantiles). `ever_negative` says it of each row's whole history."""
         head, prepared = self.head, self.head.prepare(cut)
         with untaped():
-            forecasts = prepared.restore(self.outputs(nn.Tensor(prepared.inputs.astype(self.dtype))))
-        # Each quantile is learned on its own, so they could cross.
-        forecasts[..., 1:] = np.sort(forecasts[..., 1:])[..., np.argsort(np.argsort(head.quantiles))]
-        floors = np.where(np.array(head.nonnegative, bool)[cut.features] & ~ever_negative, 0, -np.inf)
-        return np.asarray(np.maximum(forecasts, floors[:, None, None]))
+            forecasts = prepared.restore(self.outputs(prepared.inputs))
+        if head.quantiles:  # each is learned on its own, so they could cross
+            ordered = np.sort(forecasts[..., 1:])[..., np.argsort(np.argsort(head.quantiles))]
+            forecasts = np.concatenate([forecasts[..., :1], ordered], axis=-1)
+        floors = np.where(rows_at(np.array(head.nonnegative, bool), cut.features) & ~ever_negative, 0, -np.inf)
+        return np.maximum(forecasts, floors[:, None, None])
 
 
 class WindowBatches:

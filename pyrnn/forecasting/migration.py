@@ -10,6 +10,7 @@ import numpy as np
 
 from pyrnn import nn
 from pyrnn.data.scaling import Scaler
+from pyrnn.export.arrays import rows_at
 from pyrnn.forecasting.data.calendar import Calendar, restored_label
 from pyrnn.forecasting.data.roles import Roles
 from pyrnn.forecasting.data.series import Layout, Series
@@ -54,19 +55,21 @@ class ChangesOfVersion1(Horizon):
     level: bool  # and its last value
 
     def prepare(self, cut: Cut) -> Prepared:
-        mean, scale = (np.array(each)[cut.features, None] for each in (self.scaler.mean, self.scaler.scale))
+        mean, scale = (rows_at(np.array(each), cut.features)[:, None] for each in (self.scaler.mean, self.scaler.scale))
         scaled = (cut.values - mean) / scale
         pasts = bridge_gaps(scaled[:, : self.window])
-        if not self.relative and (np.abs(pasts) > FARTHEST).any():
+        if isinstance(pasts, np.ndarray) and not self.relative and (np.abs(pasts) > FARTHEST).any():
             raise ValueError("the history holds values too far from the training data to compute with")
         last, size = pasts[:, -1:], np.abs(pasts).mean(axis=1, keepdims=True)
         unit = pasts.std(axis=1, keepdims=True) + 0.01 * size + 1e-12 if self.relative else np.ones_like(last)
         changes, cap = (pasts - last) / unit, LARGEST_CHANGE if self.relative else np.inf
-        changes[:, -1:] = last if self.level else 0
-        targets = np.tile(np.clip((scaled[:, self.window :] - last) / unit, -cap, cap), 1 + len(self.quantiles))
+        changes = np.concatenate([changes[:, :-1], last if self.level else np.zeros_like(last)], axis=1)
+        targets = np.concatenate(
+            [np.clip((scaled[:, self.window :] - last) / unit, -cap, cap)] * (1 + len(self.quantiles)), axis=1
+        )
 
         def restore(outputs: Array) -> Array:
-            return np.asarray((last + unit * outputs) * scale + mean).reshape(len(last), -1, self.steps).swapaxes(1, 2)
+            return ((last + unit * outputs) * scale + mean).reshape(len(last), -1, self.steps).swapaxes(1, 2)
 
         return Prepared(changes, targets, restore)
 
@@ -96,8 +99,7 @@ class NetworkOfVersion1(Network):
 
     def forward(self, inputs: Tensors) -> nn.Tensor:
         changes = inputs[UNNAMED]
-        without_level = changes.values.copy()
-        without_level[:, -1] = 0
+        without_level = changes * (np.arange(changes.width) < changes.width - 1)
         _, last = read_to_end(self.layers, in_segments(without_level, self.segment))
         summary = nn.dropout(last, self.state_dropout)
         return nn.concat([summary, changes[..., -self.lags :]]) if self.lags else summary

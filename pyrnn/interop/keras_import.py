@@ -1,114 +1,42 @@
-"""Layers from Keras. They are recognised by name, so Keras and its backend are never imported here."""
+"""The way in from Keras."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from pyrnn.interop.conversion import layer_from, refuse
-from pyrnn.native import Array
-from pyrnn.nn.recurrent import Layer
-from pyrnn.storage.gates import KERAS_GATES, OUR_GATES, SUFFIXES, reorder
-
-_CELLS = {"SimpleRNNCell": "rnn", "GRUCell": "gru", "LSTMCell": "lstm"}
-_ACTIVATIONS = {"tanh": "tanh", "relu": "relu", "sigmoid": "sigmoid", "linear": "identity"}
+from pyrnn.interop.conversion import refuse
+from pyrnn.interop.keras_model import MODELS, KerasModel
+from pyrnn.interop.keras_recurrent import keras_name, recurrent_layer
 
 
-def from_keras(layer: Any) -> Layer:
-    """A layer with a copy of the weights of a built Keras `SimpleRNN`, `GRU`, `LSTM` or `Bidirectional`.
+def from_keras(layer: Any) -> Any:
+    """A module with a copy of the weights of a built Keras model, or of one recurrent layer.
 
-    `go_backwards` becomes `reverse=True`, whose outputs stay in the input's order, where Keras reverses them.
+    In a layer alone, `go_backwards` becomes `reverse=True`, whose outputs stay in the input's order, where Keras
+    reverses them.
 
     Args:
-        layer: Of Keras 2 or 3, on any backend. For a model, pass `model.get_layer(name)`.
+        layer: A Sequential or functional model of Keras 3; or a `SimpleRNN`, `GRU`, `LSTM` or `Bidirectional` of
+            Keras 2 or 3. Any backend will do.
 
     Returns:
-        An `RNN`, `GRU` or `LSTM`, which takes (batch, time, features).
+        For a model, an `nn.Module`, which takes a tensor or an array for each input. For a layer, an `RNN`, `GRU` or
+        `LSTM`, which takes (batch, time, features).
 
     Raises:
-        ValueError: If an option cannot be reproduced exactly, such as `hard_sigmoid` or `time_major=True`.
+        ValueError: If a layer or an option cannot be reproduced exactly. The message names it.
 
     Example:
         >>> import keras
-        >>> theirs = keras.layers.LSTM(8)
-        >>> theirs.build((None, None, 3))
-        >>> y, (h, c) = pyrnn.from_keras(theirs)(np.ones((2, 5, 3)))
-        >>> y.shape
-        (2, 5, 8)
+        >>> theirs = keras.Sequential([keras.Input((None, 3)), keras.layers.LSTM(8), keras.layers.Dense(2)])
+        >>> pyrnn.from_keras(theirs)(np.ones((4, 5, 3))).numpy().shape
+        (4, 2)
     """
-    both = _keras_name(type(layer)) == "Bidirectional"
-    passes = [layer.forward_layer, layer.backward_layer] if both else [layer]
-    for part in passes:
-        if _keras_name(type(part)) not in ("SimpleRNN", "GRU", "LSTM", "RNN"):
-            raise TypeError(
-                f"from_keras takes Keras's own SimpleRNN, GRU, LSTM or Bidirectional, got {type(part).__name__}; "
-                "for a model, pass model.get_layer(name)"
-            )
-        if _keras_name(type(part.cell)) not in _CELLS:
-            raise TypeError(f"from_keras takes the cells {', '.join(_CELLS)}, got {type(part.cell).__name__}")
-        if not part.cell.built:
-            raise ValueError(f"the Keras layer {layer.name!r} has no weights yet; build it or call it first")
-
-    problems = [problem for part in passes for problem in _problems(part.cell)]
-    if any(getattr(part, "time_major", False) for part in passes):  # only Keras 2 has it
-        problems.append(
-            "time_major=True (pyrnn's layers take the batch first: give its weights to a layer with time_major=False, "
-            "import that, and swap the first two axes of the input and the output)"
-        )
-    first, last = _options(passes[0].cell), _options(passes[-1].cell)
-    if both:
-        if layer.merge_mode != "concat":
-            problems.append(f"merge_mode={layer.merge_mode!r} (import forward_layer and backward_layer one by one)")
-        if passes[0].go_backwards:
-            problems.append("go_backwards=True on the forward layer")
-        problems += [f"the directions differ in {name}" for name in first if first[name] != last.get(name)]
-    refuse(f"the Keras layer {layer.name!r}", problems)
-
-    weights = {
-        f"{name}_l0{suffix}": array
-        for part, suffix in zip(passes, SUFFIXES, strict=False)
-        for name, array in _weights(part.cell, first["cell"]).items()
-    }
-    del first["units"], first["use_bias"]  # the weights say so
-    return layer_from(weights=weights, reverse=bool(passes[0].go_backwards), **first)
-
-
-def _keras_name(thing: Any) -> str:
-    """The name of one of Keras's own classes or functions. Anything else gets a name that matches none of them."""
-    if str(getattr(thing, "__module__", "")).partition(".")[0] in ("keras", "tf_keras") and hasattr(thing, "__name__"):
-        return str(thing.__name__)
-    return f"custom {getattr(thing, '__name__', type(thing).__name__)}"
-
-
-def _problems(cell: Any) -> list[str]:
-    gated = hasattr(cell, "recurrent_activation")
-    allowed = (
-        {"activation": ["tanh"], "recurrent_activation": ["sigmoid"]} if gated else {"activation": [*_ACTIVATIONS]}
-    )
-    problems = [
-        f"{option}={name!r} (supported: {', '.join(names)})"
-        for option, names in allowed.items()
-        if (name := _keras_name(getattr(cell, option))) not in names
-    ]
-    if cell.compute_dtype not in ("float32", "float64"):
-        problems.append(f"it computes in {cell.compute_dtype} (load its weights into a float32 layer first)")
-    return problems
-
-
-def _options(cell: Any) -> dict[str, Any]:
-    kind = _CELLS[type(cell).__name__]
-    options = {"cell": kind} | {name: getattr(cell, name) for name in ("units", "use_bias", "recurrent_dropout")}
-    if kind == "rnn":
-        options["activation"] = _ACTIVATIONS.get(_keras_name(cell.activation))
-    if kind == "gru":
-        options["reset_after"] = cell.reset_after
-    return options
-
-
-def _weights(cell: Any, kind: str) -> dict[str, Array]:
-    kernel, recurrent_kernel, *biases = cell.get_weights()
-    arrays = {"weight_ih": kernel.T, "weight_hh": recurrent_kernel.T}
-    for bias in biases:  # only a reset-after GRU has two rows
-        arrays["bias_ih"], arrays["bias_hh"] = bias if bias.ndim == 2 else (bias, np.zeros_like(bias))
-    return {name: reorder(array, KERAS_GATES[kind], OUR_GATES[kind]) for name, array in arrays.items()}
+    if keras_name(type(layer)) in MODELS:
+        module = KerasModel(layer)
+        module.check_masks(layer)
+        return module
+    if getattr(layer, "merge_mode", "concat") != "concat":
+        problem = f"merge_mode={layer.merge_mode!r} (import forward_layer and backward_layer one by one)"
+        refuse(f"the Keras layer {layer.name!r}", [problem])
+    return recurrent_layer(layer)

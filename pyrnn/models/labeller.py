@@ -8,16 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pyrnn import nn, storage
+from pyrnn import nn
 from pyrnn.data.reading import read_labels
 from pyrnn.data.shards import Shards
 from pyrnn.data.tokens import Tokens
-from pyrnn.heads import SKIP, Classes, CrfTags, Flags, Head, Numbers, Tags
+from pyrnn.heads import SKIP, Classes, Flags, Head, Numbers, Tags
 from pyrnn.inputs import Encoded, Fields
 from pyrnn.inputs.fields import Examples
 from pyrnn.inputs.reading import read_known
 from pyrnn.models import scores
-from pyrnn.models.crf_stream import CrfStream
 from pyrnn.models.estimator import NotFittedError, for_classes
 from pyrnn.models.streaming import ModelStream
 from pyrnn.models.tunable import Tunable
@@ -100,19 +99,9 @@ class Labeller(Tunable):
             True
         """
         predictor = self._fitted.snapshot()
-        return (CrfStream if isinstance(predictor.head, CrfTags) else ModelStream)(
+        return ModelStream(
             predictor, lambda X, started: read_known(X, predictor.inputs, predictor.options, pieces=True), batch_size
         )
-
-    def to_onnx(self, path: storage.PathLike) -> None:
-        """Write an ONNX model with the scaling and the head, for any batch size and length.
-
-        Example:
-            >>> pyrnn.ManyToOne(epochs=1).fit(np.ones((2, 5, 3)), [0, 1]).to_onnx("model.onnx")
-        """
-        from pyrnn.export.onnx_model import export_model  # late, because few programs need it
-
-        export_model(self._fitted, path)
 
     def _decisions(self, inputs: Encoded) -> Array:
         predictor: Predictor = self._fitted

@@ -20,10 +20,11 @@ from pyrnn.data.shards import ALONE, Shards
 from pyrnn.data.token_column import TokenColumn
 from pyrnn.data.tokenizers import continued, join, unit_of
 from pyrnn.data.tokens import BOUNDARY, RESERVED, UNKNOWN, Tokens
-from pyrnn.decoding import State
+from pyrnn.export.native import ModelStep
 from pyrnn.heads import Head, Words
 from pyrnn.inputs import UNNAMED, Encoded, Fields, Inputs
 from pyrnn.models import recall
+from pyrnn.models.carried import CarriedNetwork
 from pyrnn.models.documentation import documented
 from pyrnn.models.model import Callbacks, Model, Purpose
 from pyrnn.models.networks.readers import NextToken
@@ -32,7 +33,6 @@ from pyrnn.models.streaming import ModelStream
 from pyrnn.native import Array, split
 from pyrnn.nn import tensors
 from pyrnn.nn.carry import Carry
-from pyrnn.nn.tape import untaped
 from pyrnn.options import Options
 from pyrnn.predictor import Network, Predictor
 from pyrnn.training.flow import GradientFlow
@@ -70,12 +70,13 @@ class LanguageModel(Model):
     recurrent_dropout: float = 0.1
     tokenizer: str = "chars"
     max_vocabulary: int | None = None
-    bptt: int | None = 100
-    learning_rate: float = 6e-3
+    bptt: int | None = 50
+    optimizer: str = "muon"
+    learning_rate: float = 2e-2
     weight_decay: float = 0.1
 
     _head_types = (Words,)
-    _recipe = Recipe(epochs=10, fewest_updates=400, most_updates=10_000, beta2=0.99, warmup=0.02)
+    _recipe = Recipe(epochs=2, fewest_updates=250, most_updates=10_000, beta2=0.99, warmup=0.02)
 
     def fit(
         self,
@@ -245,7 +246,7 @@ class LanguageModel(Model):
         prompt = prompt[:-1] if spaced else prompt  # that space belongs to the next word
         tokens = _read_texts("prompt", [prompt if len(prompt) else []], head.tokenizer, predictor.inputs.leading)
         ids = np.insert(head.vocabulary.ids_of(tokens.types)[tokens.ids], 0, BOUNDARY)
-        written = self._continue(ids, limit, sampler)
+        written = self._continue(ids, np.array([limit]), sampler)
         (continuation,) = head.vocabulary.restore(Ids(written.values, written.lengths))
         if head.tokenizer is None:
             return continuation
@@ -258,21 +259,22 @@ class LanguageModel(Model):
             Encoded({UNNAMED: replace(data.inputs.leading, lengths=lengths)}, KINDS), Ids(data.targets.ids, lengths)
         )
 
-    def _continue(self, ids: Array, limit: int, sampler: decoding.Sampler) -> decoding.Written:
-        predictor = self._fitted
-        carry = Carry(predictor.network)
-
-        def features(tokens: Array) -> Any:
-            with untaped(), carry:
-                return predictor.network.forward(
-                    {UNNAMED: tensors.Ids(tokens, np.array([len(tokens)], np.int64))}
-                ).values
-
-        def step(previous: Array, state: State, owners: Array) -> tuple[Array, State]:
-            return predictor.read_out(features(previous)), state  # the carry holds it
-
-        features(ids[:-1])
-        return decoding.write_tokens(step, [], np.array([limit]), sampler, ids[-1], predictor.head.ends)
+    def _continue(self, ids: Array, limits: Array, sampler: decoding.Sampler) -> decoding.Written:
+        """A continuation of the same tokens for each limit."""
+        predictor, ends = self._fitted, self._fitted.head.ends
+        step = predictor.compiled(ModelStep)
+        if step.runs_network:
+            raw = np.full((len(limits), 1), float(ids[0]))
+            return sampler.write(step.program, raw, limits, prompt=ids[1:].astype(np.int32), ends=ends)
+        written = []
+        for limit in limits:  # the program is the head alone, so it writes one token at a time
+            network, latest, tokens = CarriedNetwork(predictor, 1), ids, [ids[:0]]
+            while len(latest) and len(tokens) <= limit:
+                features = network.forward({UNNAMED: tensors.Ids(latest, np.array([len(latest)], np.int64))})
+                latest = sampler.write(step.program, features[-1:].astype(float), np.ones(1), ends=ends).values
+                tokens.append(latest)
+            written.append(decoding.Written(np.concatenate(tokens), np.array([sum(map(len, tokens))], np.int64)))
+        return decoding.Written.joined(written)
 
     def _grown(self, examples: Texts, old: Predictor) -> tuple[Inputs, Head]:
         lexicon = old.inputs.leading.extended(examples.tokens, old.options.max_vocabulary)
@@ -284,7 +286,7 @@ class LanguageModel(Model):
         if head.ends:
             limits = np.full(np.clip(len(new), 32, 4096), new.lengths.max() + SHORTEST_LANE)
         sampler = decoding.Sampler.checked(1.0, None, None, rng)
-        written = decoding.Written.joined([self._continue(np.array([BOUNDARY], np.int32), n, sampler) for n in limits])
+        written = self._continue(np.array([BOUNDARY], np.int32), limits, sampler)
         recalled = Tokens.from_lists("text", head.vocabulary.restore(Ids(written.values, written.lengths)))
         return Texts(recall.joined(new, recalled), examples.ends)
 

@@ -191,6 +191,36 @@ class Model(Estimator):
         }
         storage.write(path, description, self._fitted.weights)
 
+    def to_onnx(self, path: storage.PathLike) -> None:
+        """Write an ONNX model with the scaling and the head, for any batch size and length.
+
+        Example:
+            >>> pyrnn.ManyToOne(epochs=1).fit(np.ones((2, 5, 3)), [0, 1]).to_onnx("model.onnx")
+        """
+        from pyrnn.export.onnx_model import export_model  # late, because few programs need it
+
+        export_model(self._fitted, path)
+
+    def to_c(self, path: storage.PathLike, name: str = "model", *, window: int | None = None) -> None:
+        """Write one C99 header with the scaling, the network and the head. It needs only <math.h>, and never allocates.
+
+        A model that streams gets `NAME_reset` and `NAME_step`. One that reads both ways, and a forecaster, get
+        `NAME_predict`. After `with_precision("int8")`, a weight takes one byte.
+
+        Args:
+            path: Of the header.
+            name: What every name in it starts with.
+            window: The most steps that `NAME_predict` takes, which sets the size of `NAME_state`; by default 128.
+                Given for a model that streams, it gets `NAME_predict` in place of `NAME_step`.
+
+        Example:
+            >>> X = np.random.default_rng(0).normal(size=(20, 10, 2))
+            >>> pyrnn.ManyToMany(task="regression", epochs=1).fit(X, X[:, :, 0]).to_c("filter.h", name="filter")
+        """
+        from pyrnn.export.c_model import export_c  # late, because few programs need it
+
+        export_c(self._fitted, path, name, window)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_predictor" in vars(self)
 

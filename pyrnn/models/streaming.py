@@ -3,33 +3,38 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pyrnn import checks, nn
+from pyrnn import checks
 from pyrnn.data import _loops
-from pyrnn.data.batches import Batch
 from pyrnn.data.containers import is_frame
+from pyrnn.data.scaling import Scaler
+from pyrnn.data.tokenizers import unit_of
 from pyrnn.data.tokens import BOUNDARY, Tokens
-from pyrnn.heads import Words
+from pyrnn.export.native import ModelStep
+from pyrnn.heads import Flags, Numbers, Words
 from pyrnn.inputs import SEQUENCES, UNNAMED, Encoded, Fields
 from pyrnn.inputs.kinds import by_name
+from pyrnn.models._stepping import Stepping
+from pyrnn.models.carried import CarriedNetwork
 from pyrnn.native import Array
-from pyrnn.nn.carry import Carry
-from pyrnn.nn.states import NeedsSingleSteps
-from pyrnn.nn.tape import untaped
-from pyrnn.nn.tensors import Ids
-from pyrnn.predictor import Predictor
+from pyrnn.nn.losses import row_chunks
+from pyrnn.predictor import OVERFLOWED, Predictor
 
 Reader = Callable[[Any, Array], Fields]  # of a block for each sequence, and whether each has started
+LARGEST_SCALED = 1e30  # well within float32
 
 
-class ModelStream:
+class ModelStream(Stepping):
     """After each step it gives what `predict` would for the sequence so far: for `ManyToOne` its label, for
     `ManyToMany` that step's, and for `LanguageModel` the likeliest next token (None for the end).
+
+    With a CRF that is the last tag of the best path so far. A later step may change the path, so the tags that were
+    given need not make a legal sequence together.
 
     With a `batch_size`, each argument and result has an entry for each of that many sequences. With named inputs, an
     argument is a dict, and an input that comes once for each sample is given again in every call.
@@ -40,36 +45,36 @@ class ModelStream:
         (['b', 'c', 'a'], 'b')
     """
 
-    def __init__(self, predictor: Predictor, read: Reader, batch_size: int | None) -> None:
-        self._predictor, self._read, self.batch_size = predictor, read, batch_size
-        self._count = count = 1 if batch_size is None else checks.integer("batch_size", batch_size)
+    _runner: Any
+
+    def __new__(cls, predictor: Predictor, read: Reader, batch_size: int | None) -> Any:
+        count = 1 if batch_size is None else checks.integer("batch_size", batch_size)
         checks.room_for(count * predictor.network.output_size, predictor.dtype)
-        self._carry = Carry(predictor.network)
-        self._latest = np.zeros((count, predictor.network.output_size), predictor.dtype)  # the head's features
-        self._started = np.zeros(count, bool)
-        self._paths: Array = np.zeros(0)  # what a head that decides its steps together remembers
+        runner = predictor.compiled(ModelStep).program.runner(count)
+        stream = super().__new__(cls, runner, batch_size)
+        stream._runner = runner
+        return stream
+
+    def __init__(self, predictor: Predictor, read: Reader, batch_size: int | None) -> None:
+        self._predictor, self._read, self._step = predictor, read, predictor.compiled(ModelStep)
+        self._sequences, self._runs_network = self.batch_size or 1, self._step.runs_network
+        self._states, self._totals = self._runner.states, self._runner.totals
+        self._carried = None if self._runs_network else CarriedNetwork(predictor, self._sequences)
         # Each sequence's last token, for the pair that it makes with the next.
-        self._previous: dict[str, list[list[Any]]] = {
-            name: [[] for _ in range(count)] for name, kind in predictor.inputs.kinds.items() if kind == "tokens"
+        self._previous: dict[str, list[tuple[Any, ...]]] = {
+            name: [()] * self._sequences for name, kind in predictor.inputs.kinds.items() if kind == "tokens"
         }
-        self._refuse_looking_ahead()
+        self._work = self._sequences * self._step.program.products
+        self._describe_predictions()
+        if self._runs_network and UNNAMED in predictor.inputs.kinds:
+            self._describe_plain_steps(predictor.inputs.leading)
+        self._states[:, self._step.odds] = self._step.first_odds
+        if isinstance(predictor.head, Words) and self._runs_network:  # a text starts with the boundary token
+            self._runner.run(np.full((self._sequences, 1, 1), float(BOUNDARY)))
+        self._first = self._states[0].copy(), self._totals[0].copy()
         self.reset()
 
-    def step(self, x: Any) -> Any:
-        """Take one step, and return the prediction.
-
-        Args:
-            x: One token, or values of shape (features,).
-
-        Example:
-            >>> stream = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).stream()
-            >>> stream.step("a"), stream.step("b")
-            ('b', 'c')
-        """
-        predictions = self._predictions(self._feed(self._by_input(x, self._step_as_blocks), one_step=True)[:, 0])
-        return predictions[0] if self.batch_size is None else predictions
-
-    def run(self, block: Any) -> Any:
+    def run(self, block: Any) -> Any:  # type: ignore[override]
         """Take several steps, and return the prediction after each.
 
         Args:
@@ -80,14 +85,17 @@ class ModelStream:
             >>> stream.run("abca").tolist()
             ['b', 'c', 'a', 'b']
         """
-        blocks = block if self.batch_size else self._by_input(block, lambda name, piece: [piece])
-        results = [self._predictions(rows) for rows in self._feed(blocks)]
+        raw = self._plain_block(block)
+        if raw is None:
+            raw = self._raw_rows(block if self.batch_size else self._by_input(block, lambda name, piece: [piece]))
+        head, decisions = self._predictor.head, np.concatenate(list(self._decisions(raw)), axis=1)
+        results = [head.restore(rows) for rows in decisions]
         return results[0] if self.batch_size is None else results
 
     @property
     def probabilities(self) -> Array:
         """Each class's probability after the latest step, in the order of the model's `classes_`."""
-        rows = self._predictor.read_out(self._latest, self._predictor.head.probabilities)
+        rows = self._predictor.head.probabilities(self._states[:, self._step.odds].copy())
         return rows[0] if self.batch_size is None else rows
 
     def reset(self, rows: Any = None) -> None:
@@ -103,30 +111,30 @@ class ModelStream:
             >>> np.array_equal(stream.run("abc"), first)
             True
         """
-        picked = np.isin(np.arange(self._count), checks.picked_rows(rows, self._count))
-        self._carry.fresh = picked if self._carry.fresh is None else picked | self._carry.fresh
-        self._latest[picked], self._started[picked] = 0, False
+        picked = checks.picked_rows(rows, self._sequences)
+        self._states[picked], self._totals[picked] = self._first
         for tokens in self._previous.values():
-            tokens[:] = [[] if is_picked else last for last, is_picked in zip(tokens, picked, strict=True)]
-        if isinstance(self._predictor.head, Words):  # a text starts with the boundary token
-            boundaries = Ids(np.full(picked.sum(), BOUNDARY, np.int32), picked.astype(np.int64))
-            self._latest[picked] = self._forward({UNNAMED: boundaries})
+            for row in picked:
+                tokens[row] = ()
+        if self._carried:
+            picked = sorted(set(picked))
+            self._states[picked, self._step.odds] = self._carried.reset(picked, self._step.first_odds)
 
     @property
     def state(self) -> dict[str, Any]:
         """A copy of all that the stream remembers. Assign to it to restore one."""
-        state = {"latest": self._latest, "started": self._started, "previous": self._previous, "paths": self._paths}
-        return copy.deepcopy(state | {"kept": self._carry.kept, "fresh": self._carry.fresh})
+        own = {"states": self._states, "totals": self._totals, "previous": self._previous}
+        return copy.deepcopy(own | {"carried": self._carried and self._carried.state})
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        is_alike = isinstance(state, dict) and state.keys() == self.state.keys()
-        is_alike = is_alike and np.shape(state["paths"]) == self._paths.shape
-        if not is_alike or np.shape(state["latest"]) != self._latest.shape or not self._fits(state["kept"]):
+        if _form_of(state) != _form_of(self.state):
             raise ValueError("state must come from a stream of the same model and batch_size")
-        state = copy.deepcopy(state)
-        self._latest, self._started, self._previous = state["latest"], state["started"], state["previous"]
-        self._carry.kept, self._carry.fresh, self._paths = state["kept"], state["fresh"], state["paths"]
+        self._states[:], self._totals[:] = state["states"], state["totals"]
+        for name, tokens in self._previous.items():
+            tokens[:] = state["previous"][name]
+        if self._carried:
+            self._carried.state = copy.deepcopy(state["carried"])
 
     def copy(self) -> ModelStream:
         """Another stream over the same weights, in the same state.
@@ -140,25 +148,58 @@ class ModelStream:
         twin.state = self.state
         return twin
 
-    __copy__ = copy
+    def __repr__(self) -> str:
+        return f"ModelStream(batch_size={self.batch_size})"
 
-    def __deepcopy__(self, memo: Any) -> ModelStream:
-        return self.copy()
+    def _describe_predictions(self) -> None:
+        head = self._predictor.head
+        if isinstance(head, Numbers):
+            batch = [self.batch_size] if self.batch_size else []
+            self._shape = (*batch, *head.restore(np.zeros((1, head.size))).shape[1:])
+        elif not isinstance(head, Flags):
+            self._step.labels = self._labels = self._step.labels or list(head.restore(np.arange(head.size)))
 
-    def __reduce__(self) -> Any:
-        raise TypeError("a stream cannot be pickled; keep its `state`, and restore that into a new stream")
+    def _describe_plain_steps(self, codec: Any) -> None:
+        """Those that `step` can take with no help from Python."""
+        if isinstance(codec, Scaler) and not codec.categories:
+            self._largest = max(np.min(LARGEST_SCALED * np.array(codec.scale) - np.abs(codec.mean)), 0)
+            self._takes_nan = codec.indicates
+        elif self.batch_size is None and self._previous:
+            self._known, self._latest = self._step.known_tokens, self._previous[UNNAMED]
+            self._reads_pairs = codec.subwords == "pairs" or unit_of(codec.tokenizer) == "spaced words"
 
-    def _refuse_looking_ahead(self) -> None:
-        """The error of a trial run names the part that does."""
-        predictor = self._predictor
-        if not predictor.inputs.groups:
-            raise ValueError("this model reads no sequence, so there is nothing to stream; call predict")
-        with untaped(), Carry(predictor.network) as trial:
-            predictor.network.forward(predictor.inputs.example(predictor.dtype, lengths=(1, 1)))
-        self._widths = {key: rows.shape[1] for key, rows in trial.kept.items()}
+    def _plain_block(self, block: Any) -> Array | None:
+        """Its raw rows, if it is an array of numbers that are fine as they are."""
+        if not (self._largest and type(block) is np.ndarray and block.dtype.kind == "f" and block.size):
+            return None
+        raw = np.ascontiguousarray(block if self.batch_size else block[None], float)
+        raw = raw[..., None] if raw.ndim == 2 and self.input_size == 1 else raw
+        is_plain = raw.ndim == 3 and raw.shape[::2] == (self._sequences, self.input_size)
+        return raw if is_plain and np.abs(raw).max() <= self._largest else None
 
-    def _fits(self, kept: dict[str, Array]) -> bool:
-        return not kept or {key: rows.shape[1] for key, rows in kept.items()} == self._widths
+    def _read_step(self, x: Any) -> Array:
+        return self._raw_rows(self._by_input(x, self._step_as_blocks), one_step=True)[:, 0]
+
+    def _predicted(self, choices: Array) -> Any:
+        head = self._predictor.head
+        predictions = head.restore(
+            head.decide(self._states[:, self._step.odds]) if isinstance(head, Flags) else choices
+        )
+        return predictions[0] if self.batch_size is None else predictions
+
+    def _overflow(self) -> Exception:
+        return FloatingPointError(OVERFLOWED)
+
+    def _decisions(self, raw: Array) -> Iterator[Array]:
+        """For some steps at a time, so that a large vocabulary's logits are never all in memory."""
+        head = self._predictor.head
+        for steps in row_chunks(raw.shape[1], self._sequences * head.size):
+            try:
+                scores = self._runner.run(np.ascontiguousarray(raw[:, steps]))
+            except OverflowError:
+                raise self._overflow() from None
+            decisions = head.decide(scores.reshape(-1, head.size))
+            yield decisions.reshape(*scores.shape[:2], *decisions.shape[1:])
 
     def _by_input(self, x: Any, convert: Callable[[str, Any], Any]) -> Any:
         kinds = self._predictor.inputs.kinds
@@ -175,7 +216,7 @@ class ModelStream:
         if self.batch_size is None:
             rows = [x]
         elif isinstance(x, str):
-            raise TypeError(f"x must have a token for each of the {self._count} sequences, got one str")
+            raise TypeError(f"x must have a token for each of the {self._sequences} sequences, got one str")
         elif isinstance(x, np.ndarray) and x.dtype.kind in "fiub":
             return x[:, None]
         else:
@@ -184,40 +225,36 @@ class ModelStream:
             [row] if kind == "tokens" else _one_step(row, self._predictor.inputs.codecs[name].columns) for row in rows
         ]
 
-    def _feed(self, blocks: Any, one_step: bool = False) -> Array:
-        """The head's features after each step, as (sequences, steps, features). Bad input changes nothing."""
-        fields = self._read(blocks, self._started)
+    def _raw_rows(self, blocks: Any, one_step: bool = False) -> Array:
+        """What the program reads, as (sequences, steps, inputs). Bad input changes nothing."""
+        fields = self._read(blocks, self._totals[:, 0] > self._first[1][0])
         lengths = np.concatenate([fields.raw[name].lengths for name in fields.sequences()])
-        if len(fields) != self._count or lengths.min() != lengths.max():
+        if len(fields) != self._sequences or lengths.min() != lengths.max():
             raise ValueError(
-                f"the stream takes {self._count} sequence(s) of one length, got lengths {lengths.tolist()}"
+                f"the stream takes {self._sequences} sequence(s) of one length, got lengths {lengths.tolist()}"
             )
         steps = int(lengths[0])
         if one_step and steps != 1:
             raise ValueError(f"step takes one step, got {steps}; for several, call run")
         if not steps:
-            return self._latest[:, None][:, :0]
-        inputs, previous = self._encode(fields)
-        rows = np.arange(self._count)
-        tensors = inputs.tensors(Batch(rows))
-        try:
-            features = self._forward(tensors).reshape(self._count, steps, -1)
-        except NeedsSingleSteps:
-            features = np.stack([self._forward(inputs.tensors(Batch(rows, t, t + 1))) for t in range(steps)], axis=1)
-        self._latest, self._previous, self._started[:] = features[:, -1].copy(), previous, True
-        return features
+            return np.empty((self._sequences, 0, self.input_size))
+        inputs, latest = self._encode(fields)
+        raw = self._carried.features(inputs, steps) if self._carried else self._step.raw.of(inputs, steps)
+        for name, tokens in self._previous.items():
+            tokens[:] = latest[name]
+        return raw
 
-    def _encode(self, fields: Fields) -> tuple[Encoded, dict[str, list[list[Any]]]]:
+    def _encode(self, fields: Fields) -> tuple[Encoded, dict[str, list[tuple[Any, ...]]]]:
         """A token's features may depend on the one before it, so that is read again and then dropped."""
         inputs, raw, last = self._predictor.inputs, dict(fields.raw), {}
         for name, before in self._previous.items():
             tokens: Any = raw[name]
             new = _loops.restore_tokens(tokens.types, tokens.ids, tokens.lengths)
             raw[name] = joined = Tokens.from_lists(
-                tokens.name, [old + row for old, row in zip(before, new, strict=True)]
+                tokens.name, [[*old, *row] for old, row in zip(before, new, strict=True)]
             )
             inputs.codecs[name].check_spacing(joined)
-            last[name] = [row[-1:] for row in new]
+            last[name] = [(row[-1],) for row in new]
         encoded = inputs.encode(replace(fields, raw=raw), self._predictor.dtype)
         for name, before in self._previous.items():
             column = encoded.columns[name]
@@ -225,14 +262,13 @@ class ModelStream:
             encoded.columns[name] = replace(column, ids=ids, lengths=fields.raw[name].lengths)
         return encoded, last
 
-    def _forward(self, tensors: dict[str, nn.Tensor]) -> Array:
-        with untaped(), self._carry:
-            features: Array = self._predictor.network.forward(tensors).values
-        return features
 
-    def _predictions(self, features: Array) -> Any:
-        head = self._predictor.head
-        return head.restore(self._predictor.read_out(features, head.decide))
+def _form_of(state: Any) -> Any:
+    if not isinstance(state, dict):
+        return None
+    return {
+        name: (part.shape, part.dtype) if isinstance(part, np.ndarray) else type(part) for name, part in state.items()
+    }
 
 
 def _one_step(values: Any, columns: list[str] | None) -> Any:

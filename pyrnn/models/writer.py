@@ -6,19 +6,21 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pyrnn import checks, decoding
+from pyrnn import checks, decoding, storage
 from pyrnn.data import ambiguity, copying
 from pyrnn.data.batches import Batch, Ids, spans
 from pyrnn.data.reading import read_tokens, read_values
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
-from pyrnn.data.tokens import UNKNOWN, Tokens, Vocabulary
+from pyrnn.data.tokens import BOUNDARY, UNKNOWN, Tokens, Vocabulary
 from pyrnn.data.values import Values
-from pyrnn.decoding import State, Step, Written
+from pyrnn.decoding import Sampler, State, Step, Written
+from pyrnn.export.native import decoder_step
 from pyrnn.heads import Head, Numbers, Words
 from pyrnn.inputs import Encoded, Fields
 from pyrnn.inputs.fields import Examples
@@ -30,8 +32,8 @@ from pyrnn.nn.tape import untaped
 from pyrnn.options import Options
 from pyrnn.predictor import Predictor
 
-Search = Callable[[Step, State, Array], Written]
-GREEDY: Search = partial(decoding.write_tokens, choose=decoding.most_likely)
+Search = Callable[[Step, State, Array], Written] | Sampler
+GREEDY = Sampler()
 MOST_ROWS = 1024  # that are written side by side; more would leave the cache
 
 
@@ -160,7 +162,7 @@ class Writer(Tunable):
         """
         self._need_tokens("sample")
         sampler = decoding.Sampler.checked(temperature, top_k, top_p, random_state)
-        return self._write_tokens(self._encoded(X), partial(decoding.write_tokens, choose=sampler), max_length)
+        return self._write_tokens(self._encoded(X), sampler, max_length)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the greedy outputs that match y exactly, or R² for a regression.
@@ -182,6 +184,20 @@ class Writer(Tunable):
         )
         return scores.accuracy(np.array([np.array_equal(*pair) for pair in pairs]), scores.step_weights(examples, 1))
 
+    def to_onnx(self, path: storage.PathLike) -> tuple[Path, Path]:  # type: ignore[override]
+        """Write an encoder and a one-step decoder, for any batch size and length, and return their paths.
+
+        Args:
+            path: For "model.onnx", they are "model.encoder.onnx" and "model.decoder.onnx".
+
+        Example:
+            >>> [path.name for path in pyrnn.Seq2Seq(epochs=1).fit(["ab"], ["ba"]).to_onnx("model.onnx")]
+            ['model.encoder.onnx', 'model.decoder.onnx']
+        """
+        from pyrnn.export.onnx_model import export_writer  # late, because few programs need it
+
+        return export_writer(self._fitted, Path(path))
+
     def _need_tokens(self, method: str) -> None:
         if not isinstance(self._fitted.head, Words):
             raise ValueError(f"a regression has no probabilities, which {method} needs; call predict")
@@ -191,22 +207,41 @@ class Writer(Tunable):
         encoded = self._fitted.inputs.encode(inputs, self._fitted.dtype)
         encoded.fillers = None  # slots stay slots
         sampler = decoding.Sampler.checked(0.7, None, None, rng)
-        written = self._write(encoded, partial(decoding.write_tokens, choose=sampler), self._usual_limits(encoded))
+        written = self._write(encoded, sampler, self._usual_limits(encoded))
         return Tokens.from_lists("y", head.vocabulary.restore(Ids(written.values, written.lengths)))
 
     def _write(self, inputs: Encoded, how: Search, limits: Array, beams: int = 1) -> Written:
         predictor = self._fitted
         rows_at_once = max(1, min(MOST_ROWS, OUTPUTS_AT_ONCE // predictor.head.size) // beams)
         with untaped():
+            if isinstance(how, Sampler):
+                batches = spans(inputs.lengths, predictor.steps_at_once())
+                return Written.joined([self._sampled(inputs, rows, how, limits[rows]) for rows in batches])
             batches = spans(inputs.lengths, predictor.steps_at_once(), rows_at_once)
             return Written.joined([how(*self._begin(inputs, rows), limits[rows]) for rows in batches])
+
+    def _sampled(self, inputs: Encoded, rows: Array, sampler: Sampler, limits: Array) -> Written:
+        predictor = self._fitted
+        source = predictor.network.source(inputs.tensors(Batch(rows)))
+        first = predictor.network.bridge(source.summary).values
+        raw = np.full((len(rows), 1 + first.shape[1]), float(BOUNDARY))
+        raw[:, 1:], barred = first, None
+        if inputs.fillers is not None:
+            slots, is_empty = self._empty_slots(inputs.fillers, rows)
+            barred = np.where(is_empty, slots, -1)
+        return sampler.write(predictor.compiled(decoder_step), raw, limits, keys=source.keys, barred=barred)
+
+    def _empty_slots(self, fillers: copying.Fillers, rows: Array) -> tuple[Array, Array]:
+        """The tokens that stand for copied ones, and whether each sample has nothing to fill each with."""
+        slots, names = copying.slots_among(self._fitted.head.vocabulary)
+        is_empty = [[name not in fillers[row] for name in names] for row in rows.tolist()]
+        return slots, np.array(is_empty, bool).reshape(len(rows), len(slots))
 
     def _begin(self, inputs: Encoded, rows: Array) -> tuple[Step, State]:
         predictor = self._fitted
         advance, first = predictor.network.begin(inputs.tensors(Batch(rows)))
         if inputs.fillers is not None:
-            slots, names = copying.slots_among(predictor.head.vocabulary)
-            is_empty = np.array([[name not in inputs.fillers[row] for name in names] for row in rows.tolist()], bool)
+            slots, is_empty = self._empty_slots(inputs.fillers, rows)
 
         def step(previous: Array, state: State, owners: Array) -> tuple[Array, State]:
             features, state = advance(previous, state, owners)

@@ -103,14 +103,14 @@ class Mamba(Module):
         y, h = self._scan((u, self.dt_proj(step), gate, b, c), h)
         return self.out_proj(y), (earlier, h)
 
-    def _decay_rates(self) -> Array:
+    def decay_rates(self) -> Array:
         """-exp(A_log), as (d_state, channels)."""
         return self._rates.get(self.A_log.version, False, lambda _: np.ascontiguousarray(-np.exp(self.A_log.data.T)))
 
     @operation
     def _scan(self, steps: tuple[Tensor, ...], state: Tensor) -> tuple[Tensor, Tensor]:
         """`steps` is u, dt before its softplus, the gate, B and C."""
-        lengths, kernels, rates = steps_of(steps[0], "Mamba"), kernels_for(self.D.dtype), self._decay_rates()
+        lengths, kernels, rates = steps_of(steps[0], "Mamba"), kernels_for(self.D.dtype), self.decay_rates()
         if (carried := carry.active.get()) is not None:
             key = carried.key(self, "h")
             state = recalled(carried, key, state)

@@ -115,6 +115,20 @@ class Module:
             parameter.tracked = not frozen
         return self
 
+    def to_onnx(self, path: PathLike, *examples: Any) -> None:
+        """Write an ONNX graph of `forward`, for any batch size and length.
+
+        Args:
+            path: Of the file.
+            examples: A tensor for each argument of `forward`. Only their kinds and the shapes of their rows count.
+
+        Example:
+            >>> nn.Sequential(nn.Conv1d(3, 8, 5), nn.relu).to_onnx("net.onnx", nn.sequences(np.ones((1, 9, 3))))
+        """
+        from pyrnn.export.onnx_model import export_module  # late, to keep `import pyrnn` quick
+
+        export_module(self, path, examples)
+
     @property
     def params(self) -> Mapping[str, Array]:
         """Live, read-only views of the weights."""

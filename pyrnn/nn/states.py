@@ -38,9 +38,7 @@ def state_rows(given: Any, user: str, samples: int, width: int, dtype: np.dtype[
     if type(part.lengths) is carry.Prefixes:
         raise LookAheadError.of("a first state that comes from a whole sequence", "leave it out")
     if part.lengths is not None or len(part) != samples or part.width != width:
-        raise NetworkError(
-            f"the state of {user} is {part.describe()}, but must be {samples} rows, shape ({width},){fix}"
-        )
+        raise NetworkError(f"the state of {user} must be {samples} rows, shape ({width},), got {part.describe()}{fix}")
     return part
 
 

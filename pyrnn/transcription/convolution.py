@@ -37,12 +37,17 @@ class FrameConvolution(Linear):
         depth = kernel.frames * kernel.bands * inputs
         self._start((outputs, depth), depth, True, precision, None)
 
+    @property
+    def first_frame(self) -> int:
+        """Where the first filter starts, which is before the first frame."""
+        return 1 - self.kernel.frames if self.causal else (self.stride.frames - self.kernel.frames) // 2
+
     @operation
     def forward(self, x: Tensor) -> Tensor:
         x = features(x, "the front end", self.bands * self.inputs, self.weight.dtype)
         kernels, (size, step) = kernels_for(x.dtype), (self.kernel.frames, self.stride.frames)
         if (carried := carry.active.get()) is None:
-            first = 1 - size if self.causal else (step - size) // 2
+            first = self.first_frame
             lengths = -(-steps_of(x, "the front end") // step)
         else:
             first = 0

@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pyrnn import nn
 from pyrnn.data.batches import Batch
 from pyrnn.data.scaling import Scaler
 from pyrnn.data.shards import Shards
 from pyrnn.data.values import Values
+from pyrnn.export.array_operations import reduce_runs
+from pyrnn.export.arrays import Traced
 from pyrnn.inputs import Encoded
 from pyrnn.native import Array
 from pyrnn.nn.tensors import Tensor
@@ -48,6 +51,17 @@ def with_one_scale(frames: Values, scaler: Scaler, shards: Shards) -> Scaler:
     summary = shards.total("the scales", frames.summary())
     deviation = np.sqrt(np.mean(summary.squares / summary.count) + summary.mean.var())
     return replace(scaler, mean=[summary.mean.mean()] * scaler.width, scale=[deviation] * scaler.width, closeups=[])
+
+
+def normalized(frames: Tensor) -> Tensor:
+    """What `Frames` does to a sample outside training, in operations that an export can follow."""
+
+    def mean(x: Tensor) -> Tensor:
+        return reduce_runs(nn.pool(x, "mean"), "sum", x.width) / x.width
+
+    centred = frames - mean(frames)
+    variance = Traced(mean(centred * centred), (1,))
+    return centred / np.maximum(variance**0.5, LEAST_DEVIATION).tensor
 
 
 class Changes:

@@ -13,8 +13,8 @@ from pyrnn.inputs import Encoded
 from pyrnn.native import Array
 from pyrnn.nn.carry import Carry
 from pyrnn.nn.tape import untaped
-from pyrnn.predictor import Predictor
-from pyrnn.transcription.frames import Frames
+from pyrnn.predictor import Predictor, Tensors
+from pyrnn.transcription.frames import Frames, normalized
 from pyrnn.transcription.head import Transcripts
 from pyrnn.transcription.networks import FrameReader, UsersFrameReader
 
@@ -34,10 +34,18 @@ class FramePredictor(Predictor):
             stride=self.network.stride,
             frames_per_token=self.head.frames_per_token,
             bands=self.inputs.leading.shape[0] if is_picture else None,
-            normalizes=is_picture and self.network.looks_ahead,  # a stream cannot wait for its last frame
+            normalizes=self._normalizes,
             augments=self.options.augment,
             fewest=fewest,
         )
+
+    def outputs_for(self, inputs: Tensors) -> nn.Tensor:
+        name, frames = next(iter(inputs.items()))
+        return super().outputs_for(inputs | {name: normalized(frames)} if self._normalizes else inputs)
+
+    @property
+    def _normalizes(self) -> bool:
+        return self.head.is_picture and self.network.looks_ahead  # a stream cannot wait for its last frame
 
     def head_loss(self, features: nn.Tensor, targets: Targets) -> Loss:
         if callable(self.options.loss):

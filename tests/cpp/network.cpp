@@ -82,6 +82,9 @@ std::vector<Variant> variants(Index inputs, Index hidden) {
       {"LSTM with both, no bias", {.cell = Cell::kLstm, .bias = false, .projection = projection, .peephole = true}},
       {"GRU with layer norm", {.cell = Cell::kGru, .layer_norm = true}},
       {"LSTM with layer norm", {.cell = Cell::kLstm, .layer_norm = true}},
+      {"GRU with hard gates", {.cell = Cell::kGru, .activation = Activation::kSigmoid, .gate_slope = 0.5}},
+      {"GRU with relu", {.cell = Cell::kGru, .activation = Activation::kRelu, .reset_after = false}},
+      {"LSTM with hard gates", {.cell = Cell::kLstm, .activation = Activation::kIdentity, .gate_slope = 0.5}},
       {"minGRU", {.cell = Cell::kMinGru}}};
   for (Variant& variant : all) {
     variant.shape.inputs = inputs;

@@ -63,26 +63,31 @@ struct PlainCell {
     }
   }
 
+  double squash(double z) const {
+    return shape.activation == Activation::kTanh      ? std::tanh(z)
+           : shape.activation == Activation::kRelu    ? std::max(z, 0.0)
+           : shape.activation == Activation::kSigmoid ? sigmoid(z)
+                                                      : z;
+  }
+
+  double open(double z) const {
+    return shape.gate_slope > 0 ? std::clamp(shape.gate_slope * z + 0.5, 0.0, 1.0) : sigmoid(z);
+  }
+
   void elman(const Values& u, const Values& w) {
-    for (Index j = 0; j < n; ++j) {
-      const double z = u[j] + w[j];
-      h[j] = shape.activation == Activation::kTanh      ? std::tanh(z)
-             : shape.activation == Activation::kRelu    ? std::max(z, 0.0)
-             : shape.activation == Activation::kSigmoid ? sigmoid(z)
-                                                        : z;
-    }
+    for (Index j = 0; j < n; ++j) h[j] = squash(u[j] + w[j]);
   }
 
   void gru(const Values& u, const Values& w) {
     Values r(n), reset_h(n);
     for (Index j = 0; j < n; ++j) {
-      r[j] = sigmoid(u[j] + w[j]);
+      r[j] = open(u[j] + w[j]);
       reset_h[j] = r[j] * h[j];
     }
     const Values w_reset = recurrent(reset_h);
     for (Index j = 0; j < n; ++j) {
-      const double z = sigmoid(u[n + j] + w[n + j]);
-      const double candidate = std::tanh(u[2 * n + j] + (shape.reset_after ? r[j] * w[2 * n + j] : w_reset[2 * n + j]));
+      const double z = open(u[n + j] + w[n + j]);
+      const double candidate = squash(u[2 * n + j] + (shape.reset_after ? r[j] * w[2 * n + j] : w_reset[2 * n + j]));
       h[j] = (1 - z) * candidate + z * h[j];
     }
   }
@@ -92,11 +97,11 @@ struct PlainCell {
     h.resize(n);
     for (Index j = 0; j < n; ++j) {
       const auto gate = [&](Index g) { return u[g * n + j] + w[g * n + j]; };
-      c[j] = sigmoid(gate(1) + p[n + j] * c[j]) * c[j] + sigmoid(gate(0) + p[j] * c[j]) * std::tanh(gate(2));
-      h[j] = sigmoid(gate(3) + p[2 * n + j] * c[j]);
+      c[j] = open(gate(1) + p[n + j] * c[j]) * c[j] + open(gate(0) + p[j] * c[j]) * squash(gate(2));
+      h[j] = open(gate(3) + p[2 * n + j] * c[j]);
     }
     const Values shown = shape.layer_norm ? normalized(c, parameter("gain_c"), parameter("bias_c")) : c;
-    for (Index j = 0; j < n; ++j) h[j] *= std::tanh(shown[j]);
+    for (Index j = 0; j < n; ++j) h[j] *= squash(shown[j]);
     if (shape.projection > 0) h = affine(parameter("weight_hr"), h, {});
   }
 };

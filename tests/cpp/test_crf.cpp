@@ -59,20 +59,20 @@ TEST_CASE_TEMPLATE("the CRF's loss, marginals, best path and stream", T, float, 
         const Problem<T> problem(tags, steps, spread, random);
         const double rounding = 64 * spread * kEpsilon<T>;
 
-        std::vector<Id> path(steps), labels(steps, -1), last_tags(steps);
+        std::vector<Id> path(steps), labels(steps, -1);
         crf_decode(problem.table(), problem.rows(), lengths, path.data());
         CHECK_EQ(problem.over_paths(path, larger), problem.over_paths(labels, larger));
 
-        std::vector<T> marginals(steps * tags), state(2 * (tags + 1), crf::kNoPath<T>);
+        std::vector<T> marginals(steps * tags), state(4 * (tags + 1), crf::kNoPath<T>);
         crf_marginals<T>(problem.table(), problem.rows(), lengths, {marginals.data(), tags});
         labels[2] = path[2];
         CHECK_LE(std::abs(marginals[2 * tags + path[2]] - std::exp(-problem.loss(labels))), rounding);
 
         T* total = state.data() + tags + 1;
         state[tags] = total[tags] = 0;
-        crf_follow<T>(problem.table(), problem.rows(), contiguous(state.data(), 1, tags + 1), {total, 0},
-                      last_tags.data());
-        CHECK_EQ(last_tags.back(), path.back());
+        for (Index step = 0; step < steps; ++step)
+          crf_follow<T>(problem.table(), problem.rows()[step], state.data(), total, total + tags + 1);
+        CHECK_EQ(crf::best_before<T>(problem.table(), state.data(), tags), path.back());
 
         labels[3] = static_cast<Id>(tags > 1);
         std::vector<T> gradient = problem.logits, d_moves(problem.moves.size());

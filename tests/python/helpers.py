@@ -24,6 +24,9 @@ VARIANTS = {
     "gru-normed": (pyrnn.GRU, {"layer_norm": True}),
     "gru-reset-before-normed": (pyrnn.GRU, {"layer_norm": True, "reset_after": False}),
     "lstm-normed": (pyrnn.LSTM, {"layer_norm": True}),
+    "gru-relu": (pyrnn.GRU, {"activation": "relu", "reset_after": False}),
+    "gru-hard": (pyrnn.GRU, {"activation": "sigmoid", "recurrent_activation": "steep_hard_sigmoid"}),
+    "lstm-hard": (pyrnn.LSTM, {"activation": "identity", "recurrent_activation": "hard_sigmoid"}),
     "mingru": (pyrnn.nn.MinGRU, {}),
 }
 

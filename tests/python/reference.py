@@ -29,22 +29,31 @@ def product(layer, p, which, v, rows=slice(None)):
     return (normalized(raw, p[f"g_{which}"][rows]) if layer.layer_norm else raw) + p[f"b_{which}"][rows]
 
 
+def gate(layer, z):
+    slope = {"hard_sigmoid": 1 / 6, "steep_hard_sigmoid": 1 / 5}.get(layer.recurrent_activation)
+    return np.clip(slope * z + 0.5, 0, 1) if slope else sigmoid(z)
+
+
 def gru_step(layer, p, x, h, c):
     x_r, x_z, x_n = np.split(product(layer, p, "ih", x), 3)
     if layer.reset_after:
         h_r, h_z, h_n = np.split(product(layer, p, "hh", h), 3)
     else:
         h_r, h_z = np.split(product(layer, p, "hh", h, slice(2 * len(h))), 2)
-    r, z = sigmoid(x_r + h_r), sigmoid(x_z + h_z)
-    n = np.tanh(x_n + (r * h_n if layer.reset_after else product(layer, p, "hh", r * h, slice(2 * len(h), None))))
+    r, z = gate(layer, x_r + h_r), gate(layer, x_z + h_z)
+    n = ACTIVATIONS[layer.activation](
+        x_n + (r * h_n if layer.reset_after else product(layer, p, "hh", r * h, slice(2 * len(h), None)))
+    )
     return (1 - z) * n + z * h, c
 
 
 def lstm_step(layer, p, x, h, c):
     i, f, g, o = np.split(product(layer, p, "ih", x) + product(layer, p, "hh", h), 4)
     p_i, p_f, p_o = np.split(p["peephole"], 3) if layer.peephole else (0, 0, 0)
-    c = sigmoid(f + p_f * c) * c + sigmoid(i + p_i * c) * np.tanh(g)
-    h = sigmoid(o + p_o * c) * np.tanh(normalized(c, p["g_c"]) + p["b_c"] if layer.layer_norm else c)
+    c = gate(layer, f + p_f * c) * c + gate(layer, i + p_i * c) * ACTIVATIONS[layer.activation](g)
+    h = gate(layer, o + p_o * c) * ACTIVATIONS[layer.activation](
+        normalized(c, p["g_c"]) + p["b_c"] if layer.layer_norm else c
+    )
     return p["W_hr"] @ h if layer.proj_size else h, c
 
 

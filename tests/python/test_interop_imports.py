@@ -91,6 +91,8 @@ def built(layer):
     [
         *((layers.SimpleRNN, {"activation": name}) for name in ("tanh", "relu", "sigmoid", None)),
         (layers.GRU, {}),
+        (layers.GRU, {"activation": "relu", "recurrent_activation": "hard_sigmoid", "reset_after": False}),
+        (layers.LSTM, {"activation": "relu", "recurrent_activation": "hard_sigmoid"}),
         (layers.GRU, {"reset_after": False}),
         (layers.LSTM, {"dropout": 0.5, "recurrent_dropout": 0.25}),
     ],
@@ -126,7 +128,7 @@ def tanh(x):
 @pytest.mark.parametrize(
     ("make", "problem"),
     [
-        (lambda: layers.LSTM(5, recurrent_activation="hard_sigmoid", activation="relu"), "'relu'.*'hard_sigmoid'"),
+        (lambda: layers.LSTM(5, recurrent_activation="tanh", activation="gelu"), "'gelu'.*'tanh'"),
         (lambda: layers.SimpleRNN(5, activation=tanh), "custom tanh"),
         (lambda: layers.GRU(5, dtype="mixed_float16"), "float16"),
         (lambda: layers.Bidirectional(layers.GRU(5), merge_mode="sum"), "merge_mode='sum'"),

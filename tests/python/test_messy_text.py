@@ -82,7 +82,7 @@ def test_labels_for_each_raw_character_still_align():
 
 @pytest.mark.parametrize("kind", [pyrnn.ManyToOne, pyrnn.Seq2Seq])
 def test_capitals_that_training_never_showed_change_little(kind):
-    X, y = reviews(1200, ["awful", "lawful"])
+    X, y = reviews(2400, ["awful", "lawful"])
     y = y if kind is pyrnn.ManyToOne else y[:, None].tolist()
     model = kind(random_state=0).fit([x.capitalize() for x in X[200:]], y[200:])
     for style in str.title, str.upper:

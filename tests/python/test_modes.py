@@ -41,7 +41,9 @@ def test_language_model_and_forecaster_gradients(cell):
     small = {"cell": cell, "hidden_size": 2, "precision": "float64", "epochs": 1}
     texts, series = words(4, 0), np.random.default_rng(0).normal(size=(20, 2))
     check_gradients(pyrnn.LanguageModel(embedding_size=3, **small).fit(texts), texts)
-    check_gradients(pyrnn.Forecaster(horizon=2, window=6, quantiles=[0.2], loss="mse", **small).fit(series), series)
+    check_gradients(
+        pyrnn.Forecaster(horizon=2, window=6, quantiles=[0.2], loss="mse", ensemble_size=2, **small).fit(series), series
+    )
 
 
 def test_gradients_with_subwords_and_class_weights():

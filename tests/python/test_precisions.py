@@ -31,7 +31,7 @@ def test_outputs_are_near_float32_and_ignore_the_batch_and_the_threads(variant, 
 
 
 @pytest.mark.parametrize(
-    "variant", [name for name in VARIANTS if name not in ("relu", "mingru")]
+    "variant", [name for name in VARIANTS if name not in ("relu", "gru-relu", "gru-hard", "lstm-hard", "mingru")]
 )  # rounding moves kinks
 def test_bfloat16_gradients_are_near_float32(variant):
     layer, x = random_layer(variant, 45, 67, num_layers=2), normal(9, 21, 45)

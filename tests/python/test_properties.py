@@ -227,7 +227,7 @@ def test_the_bindings_check_every_pointer(a, b, c):
         (core.distinct, a), (k.attend, x, lengths, a, b, c), (k.attend_backward, x, a, x, b, c),
         (k.Linear, a, b, True, core.Precision.int8), (k.dropout, a, 0.5, 0), (k.softmax_cross_entropy, a, ids, b, 1.0),
         (k.crf_loss, a, x, lengths, ids, b, 1.0), (k.crf_loss, moves, a, b, c, None, 1.0),
-        (k.crf_marginals, moves, a, b), (k.crf_decode, a, x, b), (k.crf_follow, moves, x, a, b),
+        (k.crf_marginals, moves, a, b), (k.crf_decode, a, x, b),
         (k.apply, 1, a), (k.apply, b, x), (k.apply_backward, 1, x, a), (k.combine, 0, a, b), (k.combine, 3, x, a),
         (k.sum_across, a), (k.total, a), (k.concatenate, (x, a)), (k.concatenate, b), (k.softmax, a),
         (k.softmax_backward, x, a), (k.layer_norm, x, a, b, 1.0), (k.layer_norm, a, x[0], x[0], 1.0),

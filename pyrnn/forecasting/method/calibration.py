@@ -75,7 +75,7 @@ class ForecastCalibration(Calibration):
         predictor, windows, parts = self.predictor, data.inputs.leading.batches.windows, []
         for batch in predictor.batches(data.inputs.lengths, rows):
             with untaped():
-                outputs = predictor.outputs(data.inputs.tensors(batch)[UNNAMED])
+                outputs = predictor.outputs(data.inputs.tensors(batch)[UNNAMED].values)
             smoothed = predictor.head.smoothed_corrections(windows.cut(batch.rows))
             parts.append((outputs, smoothed, data.targets.take(batch)[0]))
         outputs, smoothed, targets = map(np.concatenate, zip(*parts, strict=True))

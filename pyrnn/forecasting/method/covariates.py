@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyrnn.export.arrays import rows_at
 from pyrnn.forecasting.data.dates import CYCLES
 from pyrnn.forecasting.data.roles import Roles
 from pyrnn.forecasting.data.sentinels import USUAL_CODES, real_range
@@ -64,17 +65,18 @@ class Covariates:
 
     def scaled(self, raw: Array, window: int) -> Array:
         """(columns, rows, steps) without gaps. A missing category is -1, and so is all that is not known yet."""
-        scaled = np.full((len(self.sizes), *raw.shape[:2]), -1, np.float32)
+        columns = [np.empty((0, *raw.shape[:2]), np.float32)]
         for column, size in enumerate(self.sizes):
-            steps = slice(window if column in self.past else None)
-            values = raw[:, steps, column]
-            if size:
-                scaled[column, :, steps] = np.fmax(values, -1)
-                continue
-            values = np.where(np.isin(values, self.codes[column]), np.nan, values) if self.codes[column] else values
-            standard = bridge_gaps((values - self.means[column]) / self.scales[column])
-            scaled[column, :, steps] = np.where(np.isnan(standard), 0, standard)
-        return scaled
+            values = raw[:, : window if column in self.past else None, column]
+            values = np.fmax(values, -1) if size else self._standardized(values, column)
+            unknown = np.full((len(raw), raw.shape[1] - values.shape[1]), -1)
+            columns.append(np.concatenate([values, unknown], axis=1, dtype=np.float32)[None])
+        return np.concatenate(columns)
+
+    def _standardized(self, values: Array, column: int) -> Array:
+        values = np.where(np.isin(values, self.codes[column]), np.nan, values) if self.codes[column] else values
+        standard = bridge_gaps((values - self.means[column]) / self.scales[column])
+        return np.where(np.isnan(standard), 0, standard)
 
     def expanded(self, scaled: Array, columns: Sequence[int]) -> Array:
         """From (all columns, ...) to (..., width), with a flag for each category."""
@@ -88,15 +90,16 @@ class Covariates:
         """The same for a network."""
         return np.clip(self.expanded(scaled, columns), -FARTHEST, FARTHEST)
 
-    def effect(self, scaled: Array, weights: Array) -> Array:
-        """(rows, steps): the expanded cycles and known columns, times each row's `weights`."""
+    def effect(self, scaled: Array, weights: Array, features: Array) -> Array:
+        """(rows, steps): the expanded cycles and known columns, times the `weights` of each row's target."""
         total, first = np.zeros(scaled.shape[1:]), 0
         for column in range(self.known.stop):
             size = self.sizes[column]
             own = weights[:, first : first + (size or 1)]
             first += size or 1
             if own.any() and size:
-                total += np.take_along_axis(np.c_[own, np.zeros(len(own))], scaled[column].astype(np.intp), axis=1)
+                places = scaled[column].astype(np.intp)
+                total += np.take_along_axis(rows_at(np.c_[own, np.zeros(len(own))], features), places, axis=1)
             elif own.any():
-                total += own * scaled[column]
+                total += rows_at(own, features) * scaled[column]
         return total

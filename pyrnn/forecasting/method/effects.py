@@ -30,7 +30,7 @@ def fit_effects(framing: Framing, covariates: Covariates, cut: Cut, cycles: Sequ
     for columns, lag in (covariates.known if known else (), season), (cycles, 1):
         if not columns:
             continue
-        rest = values - covariates.effect(scaled, weights[cut.features])
+        rest = values - covariates.effect(scaled, weights, cut.features)
         places = np.concatenate([covariates.width(range(c)) + np.arange(covariates.width([c])) for c in columns])
         for feature in np.unique(cut.features):
             rows, steps = np.nonzero((cut.features == feature)[:, None] & ~np.isnan(rest[:, lag:] - rest[:, :-lag]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyrnn.export.arrays import rows_at
 from pyrnn.forecasting.lanes import Cut, bridge_gaps
 from pyrnn.forecasting.method.covariates import Covariates
 from pyrnn.forecasting.method.shocks import without_shocks
@@ -26,24 +27,25 @@ class Transform:
     """Box-Cox of each row over its unit. A power of 1 changes only the unit."""
 
     units: Array  # a column
-    curved: Array  # the rows that take the power
+    curved: Array  # a column: whether each row takes the power
     power: float
 
     def apply(self, values: Array) -> Array:
-        result = values / self.units
-        if self.curved.any():
-            lifted = np.maximum(result[self.curved], 0) + LIFT
-            result[self.curved] = lifted**self.power / self.power if self.power else np.log(lifted)
-        return np.asarray(result)
+        plain = values / self.units
+        if self.power == 1:
+            return plain
+        lifted = np.maximum(plain, 0) + LIFT
+        return np.where(self.curved, lifted**self.power / self.power if self.power else np.log(lifted), plain)
 
     def invert(self, values: Array) -> Array:
         """`values` is (rows, steps, outputs)."""
-        result, curved = values.copy(), values[self.curved]
-        if self.power:
-            result[self.curved] = np.maximum(curved * self.power, 0) ** (1 / self.power) - LIFT
-        else:
-            result[self.curved] = np.exp(np.minimum(curved, np.log(LARGEST_RISE))) - LIFT
-        return np.asarray(result * self.units[:, :, None])
+        if self.power != 1:
+            if self.power:
+                lifted = np.maximum(values * self.power, 0) ** (1 / self.power)
+            else:
+                lifted = np.exp(np.minimum(values, np.log(LARGEST_RISE)))
+            values = np.where(self.curved[:, :, None], lifted - LIFT, values)
+        return values * self.units[:, :, None]
 
 
 @dataclass
@@ -100,29 +102,29 @@ class Framing:
     def transformed(self, cut: Cut) -> tuple[Transform, Array, Array]:
         """The rows' transform, their sizes, and whether they are intermittent."""
         pasts = cut.values[:, : self.window]
-        known = pasts == pasts
+        known = ~np.isnan(pasts)
         counts = np.maximum(known.sum(axis=1, keepdims=True), 1)
         sizes = np.abs(pasts).sum(axis=1, keepdims=True, where=known) / counts
-        sizes = np.where(sizes > 0, sizes, self.zero_sizes[cut.features, None])
+        sizes = np.where(sizes > 0, sizes, rows_at(self.zero_sizes, cut.features)[:, None])
         is_signed = (pasts < 0).any(axis=1, keepdims=True)
         intermittent = ((pasts == 0).sum(axis=1, keepdims=True) > INTERMITTENT * counts) & ~is_signed
-        usual = self.usual_sizes[cut.features, None]
+        usual = rows_at(self.usual_sizes, cut.features)[:, None]
         units = np.where(sizes > 0, sizes, usual) if self.relative else usual
-        curved = ~(intermittent | is_signed)[:, 0] & (self.power != 1)
-        return Transform(units, curved, self.power), sizes, intermittent
+        return Transform(units, ~(intermittent | is_signed), self.power), sizes, intermittent
 
     def frame(self, cut: Cut, covariates: Covariates) -> Frame:
         window, (transform, sizes, intermittent) = self.window, self.transformed(cut)
         scaled, rest = covariates.scaled(cut.covariates, window), transform.apply(cut.values)
-        effects = covariates.effect(scaled, self.effect_weights[cut.features])
-        effects[sizes[:, 0] == 0] = 0  # what is dead stays so
+        effects = np.where(
+            sizes == 0, 0, covariates.effect(scaled, self.effect_weights, cut.features)
+        )  # the dead stay so
         rest -= effects
         pasts, shocks = without_shocks(_filled(rest[:, :window], self.season), self.season)
         origins, own_sizes = pasts[:, -1:], sizes / transform.units
         units = pasts.std(axis=1, keepdims=True) + LEAST_SPREAD * self.usual_spread * own_sizes
         heights = np.empty((len(pasts), 0))
         if self.homes is not None:
-            heights, units = _from_home(origins, units, self.homes[cut.features])
+            heights, units = _from_home(origins, units, rows_at(self.homes, cut.features))
         units = np.where(intermittent, np.maximum(units, own_sizes), units)
         divisors = np.where(units > 0, units, np.inf)
         # A window that is all but flat says nothing about the size of what follows, so in its unit a change can be of
@@ -136,7 +138,7 @@ class Framing:
             origins=origins,
             units=units,
             transform=transform,
-            sizes=sizes / self.usual_sizes[cut.features, None],
+            sizes=sizes / rows_at(self.usual_sizes, cut.features)[:, None],
             spreads=units / np.where(own_sizes > 0, own_sizes, np.inf) / self.usual_spread,
             known=~np.isnan(cut.values[:, :window]),
             shocks=shocks / divisors,
@@ -163,9 +165,9 @@ def homes_of(frame: Frame, features: Array, targets: int) -> Array:
 
 def _from_home(origins: Array, units: Array, homes: Array) -> tuple[Array, Array]:
     """Each row's height above its usual level, which fades out far from there; and its unit."""
-    level, deviation, usual_unit = np.split(homes, 3, axis=1)
-    distances = np.abs(origins - level) / np.where(deviation > 0, deviation, np.nan)
-    nearness = np.nan_to_num(np.clip(FAR_FROM_HOME - distances, 0, 1))
+    level, deviation, usual_unit = (homes[:, i, None] for i in range(3))
+    distances = np.abs(origins - level) / np.where(deviation > 0, deviation, 1)
+    nearness = np.clip(FAR_FROM_HOME - distances, 0, 1) * (deviation > 0)
     return (origins - level) * nearness, np.clip(usual_unit, units / STEADY_RANGE, units * STEADY_RANGE)
 
 

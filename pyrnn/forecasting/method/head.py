@@ -78,7 +78,7 @@ class Corrections(Horizon):
     def _context(self, frame: Frame) -> Array:
         """What framing took out of the window, and what the covariates were of late."""
         covariates, window = self.covariates, self.window
-        ratios = np.maximum(np.c_[frame.sizes, frame.spreads], 1e-9)
+        ratios = np.maximum(np.concatenate([frame.sizes, frame.spreads], axis=1), 1e-9)
         parts = [np.tanh(np.log(ratios) / 2), 1 - frame.observed, np.tanh(frame.shocks / 4), frame.intermittent]
         parts.append(np.tanh(frame.levels / 4))
         if covariates.sizes:
@@ -99,7 +99,9 @@ class Corrections(Horizon):
         covariates, window, ahead = self.covariates, self.window, np.arange(self.steps)
         if not covariates.known.stop:
             return np.empty((*guess.shape, 0))
-        whole = np.c_[frame.changes, guess] + frame.effects / np.where(frame.units > 0, frame.units, np.inf)
+        whole = np.concatenate([frame.changes, guess], axis=1) + frame.effects / np.where(
+            frame.units > 0, frame.units, np.inf
+        )
         whole -= whole[:, :window].mean(axis=1, keepdims=True)
         whole /= np.maximum(whole[:, :window].std(axis=1, keepdims=True), 1)
         recalled = [window + ahead % season - season for season in self.seasons if season <= window]

@@ -14,7 +14,8 @@ from pyrnn.inputs import UNNAMED
 from pyrnn.models.networks.encoder import read_to_end, recurrent_layers
 from pyrnn.native import Array
 from pyrnn.nn.losses import with_gradients
-from pyrnn.nn.shaping import reshape
+from pyrnn.nn.shaping import reshape, split
+from pyrnn.nn.trace import operation
 from pyrnn.options import Options
 from pyrnn.predictor import Network, Tensors
 
@@ -45,9 +46,9 @@ class Member(nn.Module):
         self.decoder = [dense(NOTES + ahead, narrow), dense(narrow, narrow)] if ahead else []
         self.head = dense(narrow, outputs) if ahead else dense(width, head.size)
 
-    def forward(self, segments: nn.Tensor, changes: Array, context: nn.Tensor, ahead: nn.Tensor) -> nn.Tensor:
+    def forward(self, segments: nn.Tensor, changes: nn.Tensor, context: nn.Tensor, ahead: nn.Tensor) -> nn.Tensor:
         _, last = read_to_end(self.layers, segments)
-        x = nn.concat([last, nn.Tensor(changes[:, -self.lags :]), context])
+        x = nn.concat([last, changes[..., -self.lags :], context])
         x = nn.relu(self.entry(x))
         for block in self.blocks:
             x = x + nn.relu(block(x))
@@ -70,12 +71,10 @@ class Ensemble(Network):
         self.output_size = options.ensemble_size * head.size
 
     def forward(self, inputs: Tensors) -> nn.Tensor:
-        changes, context, ahead = np.split(
-            inputs[UNNAMED].values, [self.window, self.window + self.context_size], axis=1
-        )
-        steps = nn.Tensor(np.ascontiguousarray(ahead), shape=(self.steps, self.ahead_size))
+        changes, context, ahead = split(inputs[UNNAMED], [self.window, self.context_size, self.steps * self.ahead_size])
+        steps = reshape(ahead, (self.steps, self.ahead_size))
         segments = in_segments(changes, _segment_length(self.window))
-        return nn.concat([member(segments, changes, nn.Tensor(context), steps) for member in self.members])
+        return nn.concat([member(segments, changes, context, steps) for member in self.members])
 
 
 class EnsemblePredictor(SeriesPredictor):
@@ -104,12 +103,12 @@ class EnsemblePredictor(SeriesPredictor):
         size = network.window + network.context_size + network.steps * network.ahead_size
         return {UNNAMED: nn.Tensor(np.zeros((2, size), self.dtype))}
 
-    def outputs(self, inputs: nn.Tensor) -> Array:
+    def outputs_for(self, inputs: Tensors) -> nn.Tensor:
+        return self.network.forward(inputs)
+
+    def outputs(self, inputs: Array) -> Array:
         """(rows, steps, 1 + quantiles): the mean of the members'."""
-        outputs = self._by_member(self.network.forward({UNNAMED: inputs}).values)
-        if not np.isfinite(outputs).all():
-            raise FloatingPointError("the network overflowed on this input; see gradient_flow, or use a gated cell")
-        return np.asarray(outputs.mean(axis=1, dtype=float))
+        return self._by_member(super().outputs(inputs)).mean(axis=1, dtype=float)
 
     def head_loss(self, features: nn.Tensor, targets: Targets) -> Loss:
         """The mean over the members and the targets."""
@@ -145,8 +144,10 @@ def summed_loss(outputs: Array, targets: Array, quantiles: list[float]) -> tuple
     return total, slopes
 
 
-def in_segments(changes: Array, length: int) -> nn.Tensor:
-    """Each row as a sequence of segments, led by zeros if they do not come out even."""
+@operation
+def in_segments(rows: nn.Tensor, length: int) -> nn.Tensor:
+    """Each row as a sequence of segments, led by zeros if they do not come out even. No gradient passes through."""
+    changes = rows.values
     count = -(-changes.shape[1] // length)
     padded = np.zeros((len(changes), count * length), changes.dtype)
     padded[:, -changes.shape[1] :] = changes

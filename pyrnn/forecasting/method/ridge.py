@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pyrnn import nn
+from pyrnn.export.arrays import through
 from pyrnn.forecasting.lanes import bridge_gaps
 from pyrnn.forecasting.method.covariates import Covariates
 from pyrnn.forecasting.method.framing import Frame
@@ -25,7 +26,7 @@ class Ridge:
 
     def predict(self, frame: Frame, covariates: Covariates) -> Array:
         with untaped():
-            return self._dense(nn.Tensor(regressors(frame, covariates, self.covariate_lags))).values
+            return through(self._dense, regressors(frame, covariates, self.covariate_lags), float)
 
     @cached_property
     def _dense(self) -> nn.Dense:

@@ -128,7 +128,7 @@ class Selection:
 
 def aims_at_mean(frame: Frame, error: str) -> Array:
     """A column. By default only intermittent windows do, since their median is often 0, and adds up to nothing."""
-    return frame.intermittent if error == "auto" else np.full_like(frame.intermittent, error == "mse")
+    return frame.intermittent if error == "auto" else np.full(frame.intermittent.shape, error == "mse")
 
 
 def covariate_lags(covariates: Covariates, window: int, horizon: int) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from pyrnn.export.arrays import rows_at
 from pyrnn.native import Array
 
 RATES = np.array([0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.7, 0.85, 1.0])  # of smoothing; each row takes its best
@@ -22,7 +23,7 @@ def smoothed_forecast(pasts: Array, known: Array, season: int, horizon: int) -> 
     adjusted = pasts - pattern[:, :window]
     levels, rates = _levels(adjusted, known)
     steps_after_level = np.arange(horizon) + 1 / rates
-    return np.asarray(levels + _slopes(adjusted, known) / 2 * steps_after_level + pattern[:, window:])
+    return levels + _slopes(adjusted, known) / 2 * steps_after_level + pattern[:, window:]
 
 
 def _seasonal_pattern(pasts: Array, known: Array, season: int) -> Array:
@@ -39,14 +40,14 @@ def _seasonal_pattern(pasts: Array, known: Array, season: int) -> Array:
 
     def by_phase(values: Array) -> Array:
         padded = np.pad(values, ((0, 0), (half, -(half + values.shape[1]) % season)))
-        return np.asarray(padded.reshape(len(values), -1, season).sum(axis=1))
+        return padded.reshape(len(values), -1, season).sum(axis=1)
 
     counts = by_phase(usable)
     means = by_phase(distances) / np.maximum(counts, 1)
     explained = (counts * means**2).sum(axis=1)
     noise = ((distances**2).sum(axis=1) - explained) / np.maximum(counts.sum(axis=1) - season, 1)
-    shares = np.maximum(1 - (season - 1) * noise / np.maximum(explained, 1e-300), 0)
-    return np.asarray(means * shares[:, None])
+    shares = np.maximum(1 - (season - 1) * noise / np.maximum(explained, 1e-30), 0)
+    return means * shares[:, None]
 
 
 def _levels(values: Array, known: Array) -> tuple[Array, Array]:
@@ -58,15 +59,15 @@ def _levels(values: Array, known: Array) -> tuple[Array, Array]:
         misses = (values[:, step, None] - levels) * known[:, step, None]
         errors += misses**2
         levels += RATES * misses
-    best = errors.argmin(axis=1)[:, None]
-    return np.take_along_axis(levels, best, axis=1), RATES[best]
+    best = errors.argmin(axis=1, keepdims=True)
+    return np.take_along_axis(levels, best, axis=1), rows_at(RATES, best)
 
 
 def _slopes(values: Array, known: Array) -> Array:
     steps = np.arange(values.shape[1], dtype=float)
     centred = steps - _mean(steps, known)
-    return np.asarray(_mean(centred * values, known) / np.maximum(_mean(centred**2, known), 0.25))
+    return _mean(centred * values, known) / np.maximum(_mean(centred**2, known), 0.25)
 
 
 def _mean(values: Array, known: Array) -> Array:
-    return np.asarray((values * known).sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1))
+    return (values * known).sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,10 @@ class Decoder(Embedder):
 
     def attended(self, y: nn.Tensor, keys: nn.Tensor | None, owners: Array | None) -> nn.Tensor:
         return y
+
+    def example_keys(self, dtype: np.dtype[Any]) -> nn.Tensor | None:
+        """Made-up ones of one sample, if it attends."""
+        return None
 
     def forward(self, inputs: Tensors) -> nn.Tensor:
         first: nn.Tensor = self.bridge(self.source(inputs).summary)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from pyrnn import nn
 from pyrnn.data.lexicon import Lexicon
 from pyrnn.data.tokenizers import unit_of
@@ -37,6 +39,9 @@ class Translator(Decoder, Encoder):
         y, last = read_to_end(self.layers, steps, outputs=self.keys is not None)
         keys = self.keys and self.keys(y)
         return Source(last, keys if keys is None or self.scale == 1 else keys * self.scale)
+
+    def example_keys(self, dtype: np.dtype[Any]) -> nn.Tensor | None:
+        return self.keys and nn.sequences(np.zeros((1, 1, self.output_size), dtype))
 
     def attended(self, y: nn.Tensor, keys: nn.Tensor | None, owners: Array | None) -> nn.Tensor:
         """Luong's attention: tanh(dense([y, softmax(keys y) keys]))."""

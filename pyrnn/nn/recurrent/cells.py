@@ -9,6 +9,7 @@ from pyrnn.native import core
 from pyrnn.nn.recurrent.layer import Layer
 
 ACTIVATIONS = tuple(core.Activation.__members__)
+GATE_SLOPES = {"sigmoid": 0.0, "hard_sigmoid": 1 / 6, "steep_hard_sigmoid": 0.2}  # the core takes 0 for the smooth one
 
 
 class RNN(Layer):
@@ -89,6 +90,9 @@ class GRU(Layer):
         reset_after: False gives the first published form, n = tanh(U x + b_ih + W (r * h) + b_hh).
         layer_norm: Whether U x and W h are each normalised over all their gates, and multiplied by `gain_ih` and
             `gain_hh`, before their biases are added.
+        activation: In place of tanh: "relu", "sigmoid" or "identity".
+        recurrent_activation: The gates': "sigmoid"; or clipped to [0, 1], "hard_sigmoid", which is x / 6 + 0.5, or
+            "steep_hard_sigmoid", x / 5 + 0.5.
 
     Example:
         >>> y, state = pyrnn.GRU(3, 8, bidirectional=True)([np.ones((5, 3)), np.ones((2, 3))])
@@ -114,7 +118,11 @@ class GRU(Layer):
         reverse: bool = False,
         reset_after: bool = True,
         layer_norm: bool = False,
+        activation: str = "tanh",
+        recurrent_activation: str = "sigmoid",
     ) -> None:
+        self.activation = checks.choice("activation", activation, ACTIVATIONS)
+        self.recurrent_activation = checks.choice("recurrent_activation", recurrent_activation, GATE_SLOPES)
         self.layer_norm = checks.flag("layer_norm", layer_norm)
         self.reset_after = checks.flag("reset_after", reset_after)
         super().__init__(
@@ -131,7 +139,7 @@ class GRU(Layer):
         )
 
     def _cell_options(self) -> dict[str, Any]:
-        return {"reset_after": self.reset_after, "layer_norm": self.layer_norm}
+        return {"reset_after": self.reset_after, **_gated_options(self)}
 
 
 class LSTM(Layer):
@@ -156,6 +164,9 @@ class LSTM(Layer):
         peephole: Whether i and f also see c, and o sees c', through one weight a unit (`weight_peephole`: i, f, o).
         layer_norm: Whether the gates are LN(U x) + LN(W h), and h' = o * tanh(LN(c')). The norms have the gains
             `gain_ih`, `gain_hh` and `gain_c`, and the biases `bias_ih`, `bias_hh` and `bias_c`. The state keeps c raw.
+        activation: In place of tanh: "relu", "sigmoid" or "identity".
+        recurrent_activation: The gates': "sigmoid"; or clipped to [0, 1], "hard_sigmoid", which is x / 6 + 0.5, or
+            "steep_hard_sigmoid", x / 5 + 0.5.
 
     Example:
         >>> y, state = pyrnn.LSTM(3, 8, bidirectional=True)([np.ones((5, 3)), np.ones((2, 3))])
@@ -182,7 +193,11 @@ class LSTM(Layer):
         proj_size: int = 0,
         peephole: bool = False,
         layer_norm: bool = False,
+        activation: str = "tanh",
+        recurrent_activation: str = "sigmoid",
     ) -> None:
+        self.activation = checks.choice("activation", activation, ACTIVATIONS)
+        self.recurrent_activation = checks.choice("recurrent_activation", recurrent_activation, GATE_SLOPES)
         self.layer_norm = checks.flag("layer_norm", layer_norm)
         self.proj_size = checks.integer("proj_size", proj_size, 0)
         self.peephole = checks.flag("peephole", peephole)
@@ -200,7 +215,7 @@ class LSTM(Layer):
         )
 
     def _cell_options(self) -> dict[str, Any]:
-        return {"projection": self.proj_size, "peephole": self.peephole, "layer_norm": self.layer_norm}
+        return {"projection": self.proj_size, "peephole": self.peephole, **_gated_options(self)}
 
 
 class MinGRU(Layer):
@@ -250,6 +265,11 @@ class MinGRU(Layer):
 
     def _cell_options(self) -> dict[str, Any]:
         return {}
+
+
+def _gated_options(layer: GRU | LSTM) -> dict[str, Any]:
+    activation, slope = core.Activation[layer.activation], GATE_SLOPES[layer.recurrent_activation]
+    return {"layer_norm": layer.layer_norm, "activation": activation, "gate_slope": slope}
 
 
 CELLS: dict[str, Any] = {kind.cell: kind for kind in (LSTM, GRU, RNN)}

@@ -64,6 +64,7 @@ class Layer(Module):
     gate_names: ClassVar[tuple[str, ...]] = ()
     proj_size = 0
     layer_norm = False
+    activation, recurrent_activation = "tanh", "sigmoid"
 
     def __init__(
         self,
@@ -109,6 +110,11 @@ class Layer(Module):
     @property
     def output_size(self) -> int:
         return self.directions * (self.proj_size or self.hidden_size)
+
+    @property
+    def state_sizes(self) -> list[int]:
+        """Of one layer and direction's h, and if there is one, c."""
+        return [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.cell == "lstm")
 
     def __call__(self, x: Any, state: Any = None, lengths: Any = None) -> tuple[Any, Any]:
         """Run the layers. On arrays that is inference, which keeps nothing and drops nothing.
@@ -228,7 +234,7 @@ class Layer(Module):
         Example:
             >>> pyrnn.GRU(3, 8).to_onnx("gru.onnx")
         """
-        from pyrnn.storage.onnx_layers import export_layer  # late, to keep `import pyrnn` quick
+        from pyrnn.export.onnx_model import export_layer  # late, to keep `import pyrnn` quick
 
         export_layer(self, path)
 

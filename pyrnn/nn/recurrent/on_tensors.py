@@ -101,7 +101,7 @@ def _first_state(layer: Any, state: Any, samples: int) -> tuple[Tensor, Tensor]:
     if is_pair != (layer.cell == "lstm") or (is_pair and len(state) != 2):
         wanted = "a pair (h, c) of tensors" if layer.cell == "lstm" else "one tensor"
         raise NetworkError(f"the state of {name} is {wanted}, got {type(state).__name__}")
-    fix = ", which is layers * directions * size; make it with nn.pool and nn.Dense"
+    fix = "; make it with nn.pool and nn.Dense, as wide as layers * directions * size"
     sizes = layer.proj_size or layer.hidden_size, layer.hidden_size
     parts = [
         state_rows(part, name, samples, passes * size, layer.dtype, fix)

@@ -65,6 +65,33 @@ class Graph:
         attributes = {f"scan_{end}_{name}": value for end in ("input", "output") for name, value in layout.items()}
         return self.node("Scan", [state, steps], 2, body=body._graph, num_scan_inputs=1, **attributes)[1]
 
+    def recurrence(
+        self,
+        step: Callable[..., Sequence[str]],
+        states: Sequence[str],
+        sequences: Sequence[str],
+        backwards: bool = False,
+    ) -> list[str]:
+        """The outputs of float32 (batch, time, ...), and then the last states. `step(body, *states, *steps)` gives the
+        output and then the next states."""
+        body = Graph(f"{self._scope}Scan_{len(self._graph.node)}/")
+        given = [body.input(f"{body._scope}in_{i}", np.float32, None) for i in range(len(states) + len(sequences))]
+        output, *after = step(body, *given)
+        for i, value in enumerate([*after, output]):
+            body.output(f"{body._scope}out_{i}", value, np.float32, None)
+        layout = {"axes": 1, "directions": int(backwards)}
+        counts = {"input": len(sequences), "output": 1}
+        attributes = {f"scan_{end}_{name}": [value] * counts[end] for end in counts for name, value in layout.items()}
+        *last, outputs = self.node(
+            "Scan",
+            [*states, *sequences],
+            len(states) + 1,
+            body=body._graph,
+            num_scan_inputs=len(sequences),
+            **attributes,
+        )
+        return [outputs, *last]
+
     def cast(self, value: str, dtype: Any) -> str:
         return self.op("Cast", value, to=self._type(dtype))
 
