@@ -8,6 +8,7 @@ from typing import Any
 
 from benchmarks import (
     crf,
+    deployed,
     extremes,
     jobs,
     layers,
@@ -38,7 +39,8 @@ SECTIONS = {
     "memory": ([memory.run], [2]),
     "peak": ([peak.run], [1, 2]),
     "sweep": ([sweep.run, extremes.run], [2]),
-    "streams": ([streams.run], [1]),
+    "streams": ([streams.run, deployed.run_steps], [1]),
+    "keras": ([deployed.run_keras], [1]),
     "precisions": ([precisions.run], [1]),
 }
 

@@ -24,4 +24,7 @@ assert pyrnn.Seq2Seq(embedding_size=4, **small).fit(texts, list("甲乙丙丁"))
 )
 wave = np.sin(np.arange(103) / 3)
 assert np.allclose(pyrnn.Forecaster(horizon=3, hidden_size=4, epochs=1).fit(wave[:100]).predict(), wave[100:], atol=0.1)
+with tempfile.TemporaryDirectory() as folder:
+    classifier.to_c(Path(folder, "model.h"))
+    assert "model_step" in Path(folder, "model.h").read_text()
 print("pyrnn works")

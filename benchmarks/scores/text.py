@@ -45,13 +45,13 @@ def translation(trial: Trial) -> Scores:
         hidden_size=256,
         embedding_size=256,
         subwords=True,
-        dropout=0.3,
+        dropout=0.2,
         label_smoothing=0.1,
         weight_decay=0.1,
-        learning_rate=4e-3,
+        optimizer="muon",
+        learning_rate=8e-3,
         batch_size=128,
-        epochs=20,
-        precision="bfloat16",
+        epochs=8,
     )
     english, chinese = read(trial.split)
     written = trial.fit(model, *read("train")).predict(english, beam_size=5)

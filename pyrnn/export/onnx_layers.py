@@ -72,16 +72,16 @@ def _add_nodes(graph: Graph, layer: Layer, x: str, lengths: str, states: list[st
     x = graph.op("Transpose", x, perm=[1, 0, 2])  # ONNX Runtime refuses layout=1
     for i in range(layer.num_layers):
         initial = [graph.op("Slice", s, [i * layer.directions], [(i + 1) * layer.directions], [0]) for s in states]
-        w, r, b, *peepholes = _weights(layer, i)
+        w, r, b, *peepholes = node_weights(layer, i)
         inputs = x, w, r, b, lengths, *initial, *peepholes
-        y, *final = graph.node(layer.cell.upper(), inputs, 1 + len(states), **_attributes(layer))
+        y, *final = graph.node(layer.cell.upper(), inputs, 1 + len(states), **node_attributes(layer))
         x = graph.op("Reshape", graph.op("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, layer.output_size])
         for parts, before, after in zip(finals, initial, final, strict=True):
             parts.append(graph.op("Where", empty, before, after))  # ONNX Runtime zeroes an empty sequence's state
     return graph.op("Transpose", x, perm=[1, 0, 2]), [graph.op("Concat", *parts, axis=0) for parts in finals]
 
 
-def _weights(layer: Layer, index: int) -> list[Any]:
+def node_weights(layer: Layer, index: int) -> list[Any]:
     """ONNX's W, R and B, and P if there is one."""
 
     def stacked(name: str, kind: str = layer.cell) -> Array:
@@ -93,7 +93,7 @@ def _weights(layer: Layer, index: int) -> list[Any]:
     return [stacked("weight_ih"), stacked("weight_hh"), bias, *peepholes]
 
 
-def _attributes(layer: Layer) -> dict[str, Any]:
+def node_attributes(layer: Layer) -> dict[str, Any]:
     direction = "bidirectional" if layer.bidirectional else "reverse" if layer.reverse else "forward"
     attributes: dict[str, Any] = {"hidden_size": layer.hidden_size, "direction": direction}
     if layer.cell == "gru":

@@ -1,7 +1,7 @@
 find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)  # scripts/check fetches it if it is not installed
 
 set(suites activations bptt cells cores crf ctc dropout elementwise losses mamba memory narrow ops optimizer pool
-  product signals stream threads)
+  product program signals stream threads)
 list(TRANSFORM suites REPLACE "(.+)" "test_\\1.cpp" OUTPUT_VARIABLE sources)
 add_executable(pyrnn_tests main.cpp network.cpp ${sources})
 target_link_libraries(pyrnn_tests PRIVATE pyrnn::core)

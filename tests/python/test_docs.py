@@ -19,6 +19,8 @@ def blocks(page, language):
 
 
 def assert_runs(program):
+    if re.search(r"import (torch|keras)", program):
+        pytest.importorskip("torch")
     Path("page.py").write_text(program, "utf-8")
     assert not re.search(r"\bnan\b", run_python("page.py", MPLBACKEND="Agg", PYTHONUTF8="1"))
 

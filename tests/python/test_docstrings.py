@@ -5,22 +5,25 @@ import doctest
 import importlib
 import inspect
 import pkgutil
+import re
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
+from peers import has_torch
 
 import pyrnn
 from pyrnn.stream import Stream
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = runpy.run_path(str(ROOT / "docs/conf.py"))  # which says what is public
+ABSENT = () if has_torch else ("pyrnn.torch",)
 MODULES = [pyrnn.__name__, *(module.name for module in pkgutil.walk_packages(pyrnn.__path__, "pyrnn."))]
 EXAMPLES = {
     test.name: test
     for name in MODULES
-    if "_pyrnn_core" not in name
+    if "_pyrnn_core" not in name and not name.startswith(ABSENT)
     for test in doctest.DocTestFinder().find(importlib.import_module(name), extraglobs={})
     if test.examples
 }
@@ -32,6 +35,8 @@ def test_the_example(name, tmp_path, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "torch")
     monkeypatch.setenv("MPLBACKEND", "Agg")
     test, report = EXAMPLES[name], []
+    if re.search(r"import (torch|keras)", test.docstring):
+        pytest.importorskip("torch")
     test.globs = {"np": np, "pyrnn": pyrnn, "nn": pyrnn.nn, "__name__": "example"}
     assert (
         doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
@@ -42,7 +47,7 @@ def test_the_example(name, tmp_path, monkeypatch):
 
 
 def public_objects():
-    modules = map(importlib.import_module, REFERENCE["PUBLIC_MODULES"])
+    modules = [importlib.import_module(name) for name in REFERENCE["PUBLIC_MODULES"] if name not in ABSENT]
     found = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     found |= {name: pkgutil.resolve_name(name) for name in REFERENCE["RETURNED_CLASSES"]}
     return {name: thing for name, thing in found.items() if callable(thing)}

@@ -1,7 +1,7 @@
 import matplotlib
 import numpy as np
 import pytest
-import torch
+from peers import torch
 from toys import JOBS, fitted
 
 import pyrnn

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import torch
 from helpers import VARIANTS, assert_close, assert_same, parts, random_layer, random_state
 from onnx import helper, numpy_helper
+from peers import torch
 
 import pyrnn
 

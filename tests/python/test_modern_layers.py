@@ -1,18 +1,16 @@
 """Mamba, minGRU and layer norm: against other implementations, in pieces, and in the models."""
 
 import copy
+import importlib
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 import toys
 from helpers import assert_close, assert_same, random_layer
-from mambapy.mamba import MambaBlock, MambaConfig
-from minGRU_pytorch import minGRU
+from peers import torch
 
 import pyrnn
-import pyrnn.torch
 from pyrnn import nn
 from pyrnn.nn.carry import Carry
 
@@ -34,7 +32,8 @@ def ragged(width, lengths=(4, 0, 7, 1)):
 @pytest.mark.parametrize(("width", "steps"), [(5, 9), (20, 300)])  # the longer has several segments
 def test_mamba_matches_mambapy(width, steps):
     torch.manual_seed(0)
-    theirs = MambaBlock(MambaConfig(width, n_layers=1, d_state=6, pscan=False))
+    mambapy = importlib.import_module("mambapy.mamba")
+    theirs = mambapy.MambaBlock(mambapy.MambaConfig(width, n_layers=1, d_state=6, pscan=False))
     ours = pyrnn.torch.Mamba(width, d_state=6)
     ours.load_state_dict(theirs.state_dict())
     x, dy = torch.randn(3, steps, width, requires_grad=True), torch.randn(3, steps, width)
@@ -48,7 +47,10 @@ def test_mamba_matches_mambapy(width, steps):
 
 def test_min_gru_matches_mingru_pytorch():
     torch.manual_seed(0)
-    theirs, ours = minGRU(6).double(), nn.MinGRU(6, 6, bias=False, precision="float64")
+    theirs, ours = (
+        importlib.import_module("minGRU_pytorch").minGRU(6).double(),
+        nn.MinGRU(6, 6, bias=False, precision="float64"),
+    )
     x, dy = (
         torch.randn(3, 11, 6, dtype=torch.float64, requires_grad=True),
         np.random.default_rng(0).normal(size=(3, 11, 6)),

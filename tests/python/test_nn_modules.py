@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
 from helpers import assert_close, assert_same
+from peers import torch
 
 import pyrnn
 from pyrnn import nn

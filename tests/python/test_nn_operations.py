@@ -4,9 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-import torch
 from helpers import assert_close, assert_same, run_python
-from torch.nn import functional as F
+from peers import F, torch
 
 from pyrnn import nn
 from pyrnn.native import core

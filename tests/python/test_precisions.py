@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import torch
 from helpers import VARIANTS, assert_close, assert_same, random_layer, run_python
+from peers import torch
 from toys import JOBS, fitted, outputs
 
 import pyrnn

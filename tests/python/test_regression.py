@@ -5,8 +5,8 @@ import io
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 from helpers import assert_close, assert_same
+from peers import torch
 
 import pyrnn
 from pyrnn.training import polishing

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from helpers import VARIANTS, assert_close, assert_same, random_layer, run_python, shared_library
+from peers import needs_torch
 
 import pyrnn
 from pyrnn.native import core
@@ -158,6 +159,7 @@ fit = lambda: pyrnn.ManyToOne(epochs=2, random_state=0).fit(X, X[:, 0, 0] > 0).p
 
 
 @linux_only
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_fit_fork_and_fit_again():
     run_python(
         "-c", FIT + "want = fit()\nif os.fork() == 0: os._exit(int((fit() != want).any()))\nsys.exit(os.wait()[1])"
@@ -176,6 +178,7 @@ while open(f"/proc/self/task/{worker}/stat").read().split()[2] != "S":
     run_python("-c", FIT + script, timeout=60)
 
 
+@needs_torch
 @pytest.mark.parametrize("first", ["pyrnn", "torch, sklearn.svm"])
 def test_it_imports_beside_other_native_libraries(first):
     run_python("-c", f"import {first}, torch, sklearn.svm\n{FIT}\ntorch.ones(300, 300) @ torch.ones(300, 300); fit()")
