@@ -99,6 +99,10 @@ def _measure_keras() -> list[Record]:
             "call": partial(model, x),
             "predict": partial(model.predict, x, verbose=0),
         }
-        *theirs, ours = fastest(calls | {"pyrnn": lambda module=module, x=x: module(x).numpy()}).values()
+        *theirs, ours = fastest(calls | {"pyrnn": partial(_predicted, module, x)}).values()
         records.append({"model": name, "seconds": [min(theirs), ours], "ratio": min(theirs) / ours})
     return records
+
+
+def _predicted(module: pyrnn.nn.Module, x: np.ndarray) -> Any:
+    return module(x).numpy()

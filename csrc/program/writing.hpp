@@ -91,7 +91,8 @@ class Scribe {
   /// Reading the clock would cost a small model a tenth of its step.
   void poll() {
     constexpr Index kProductsBetweenPolls = 1 << 20;
-    if ((since_poll_ += (1 + program_.products) * capacity_) < kProductsBetweenPolls) return;
+    since_poll_ += (1 + program_.products) * capacity_;
+    if (since_poll_ < kProductsBetweenPolls) return;
     since_poll_ = 0;
     Interrupt::poll();
   }

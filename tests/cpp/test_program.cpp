@@ -35,7 +35,7 @@ struct Builder {
 };
 
 TEST_CASE("a program's layer gives the bits of one call") {
-  constexpr Index kSequences = 7, kSteps = 5, kInputs = 3;
+  static constexpr Index kSequences = 7, kSteps = 5, kInputs = 3;
   on_each_set([] {
     for (const Variant& variant : variants(kInputs, 19)) {
       INFO(variant.name);
