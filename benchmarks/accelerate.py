@@ -1,7 +1,5 @@
 """PyTorch code before and after `pyrnn.torch.accelerate`: python -m benchmarks.accelerate"""
 
-from __future__ import annotations
-
 import argparse
 import copy
 import os

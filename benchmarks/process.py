@@ -8,15 +8,13 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 # M_TRIM_THRESHOLD, M_MMAP_MAX and M_ARENA_MAX of <malloc.h>
 HOARDING = {-1: 2**31 - 1, -4: 0, -8: 1}
 
 
-def isolated(threads: int, function: Callable[..., T], *args: Any, hoard: bool = True) -> T:
+def isolated[T](threads: int, function: Callable[..., T], *args: Any, hoard: bool = True) -> T:
     """`function(*args)` in a new process that has `threads` cores.
 
     With `hoard`, glibc keeps freed memory. Otherwise the peers would fault their large blocks in again at every call.

@@ -3,8 +3,6 @@
 Settings are chosen with `--split dev`. datasets.py describes the folder.
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

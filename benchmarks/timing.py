@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from statistics import median
 from time import perf_counter, sleep
-from typing import TypeVar
 
-K = TypeVar("K")
 Call = Callable[[], object]
 
 ROUNDS = 4
@@ -19,7 +17,7 @@ def seconds(call: Call) -> float:
     return perf_counter() - start
 
 
-def fastest(calls: Mapping[K, Call], before_turn: Callable[[K], None] = lambda key: None) -> dict[K, float]:
+def fastest[K](calls: Mapping[K, Call], before_turn: Callable[[K], None] = lambda key: None) -> dict[K, float]:
     """Seconds a call in each one's best turn. They take turns, so a slow spell of the machine hits them all."""
     turns: dict[K, list[float]] = {key: [] for key in calls}
     for _ in range(ROUNDS):

@@ -1,11 +1,11 @@
 import enum
-from typing import Any, TypeAlias, type_check_only
+from typing import Any, type_check_only
 
 from numpy.typing import NDArray
 
-_Array: TypeAlias = NDArray[Any]
-_Maybe: TypeAlias = _Array | None
-_Sequences: TypeAlias = _Array | tuple[_Array, ...]
+type _Array = NDArray[Any]
+type _Maybe = _Array | None
+type _Sequences = _Array | tuple[_Array, ...]
 
 Cell = enum.Enum("Cell", "rnn gru lstm mingru")
 Activation = enum.Enum("Activation", "tanh relu sigmoid identity")
@@ -116,7 +116,7 @@ class Runner:
     def stream(self, batch: int, /) -> object: ...
     def run(self, raw: _Array, /) -> _Array: ...
 
-_Linear: TypeAlias = Linear  # within Kernels, that name is a method
+type _Linear = Linear  # within Kernels, that name is a method
 
 @type_check_only
 class Kernels:

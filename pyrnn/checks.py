@@ -1,10 +1,10 @@
 """Checks of single arguments. Each returns the value in its plain form, or raises an error that names it."""
 
-from __future__ import annotations
-
+import inspect
 import math
 import sys
-from collections.abc import Collection
+from annotationlib import Format
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -43,6 +43,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return str(value)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name what is imported only for type checkers."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
 def picked_rows(rows: Any, count: int) -> list[int]:

@@ -1,7 +1,5 @@
 """Threads, and a report of how pyrnn runs on this machine."""
 
-from __future__ import annotations
-
 import contextlib
 import platform
 

@@ -1,7 +1,5 @@
 """Opens a saved model of any class."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Brings the description in an older model file up to date, so that the model behaves as it did when it was saved."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pyrnn.forecasting.migration import OPTIONS_SINCE_1, from_version_1

@@ -1,7 +1,5 @@
 """The way into the compiled core, which is built once for each float type."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Optimisers for any module. Clipping, weight decay and the update run as one pass in the core."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """A model's options, checked and typed. `pyrnn.models.documentation` says what each means."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace

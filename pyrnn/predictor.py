@@ -1,12 +1,10 @@
 """A fitted model's working parts: codecs for its inputs, a network, and a dense layer into its head."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -32,7 +30,6 @@ NARROWED_FROM = 128  # outputs; a smaller dense layer would gain no time for the
 ONE = {dtype: np.ones((1, 1), dtype) for dtype in FLOAT_TYPES.values()}  # the gradient of a loss with respect to itself
 WHOLE_SEQUENCES = nullcontext()
 Tensors = dict[str, nn.Tensor]
-StepT = TypeVar("StepT")
 OVERFLOWED = "the network overflowed on this input; see gradient_flow, or use a gated cell"
 
 
@@ -90,7 +87,7 @@ class Predictor(nn.Module):
         shared = {id(part): part for part in (self.options, self.inputs, self.head)}
         return self._copies.get(versions_of(self._weights), False, lambda trainable: copy.deepcopy(self, shared))
 
-    def compiled(self, step: Callable[[Predictor], StepT]) -> StepT:
+    def compiled[StepT](self, step: Callable[[Predictor], StepT]) -> StepT:
         """The one native step that this kind of model has. It is made again only if the weights have changed."""
         return self._steps.get(
             (versions_of(self._weights), self.options.precision), False, lambda trainable: step(self)

@@ -1,7 +1,7 @@
 # Sourced by the other scripts: moves to the project's root, and gives them their set-up. None of it needs root.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
-base_python=${PYTHON:-python3}
+base_python=${PYTHON:-$(command -v "python$(<.python-version)" || echo python3)}
 doctest_folder=$PWD/build/doctest
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
@@ -16,8 +16,8 @@ compiles() {
 # Stops at once if something that pip cannot install is missing.
 require_tools() {
   [[ ! -x .venv/bin/pip ]] || base_python=.venv/bin/python
-  "$base_python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
-    fail "pyrnn needs Python 3.10 or later; set PYTHON to one"
+  "$base_python" -c 'import sys; sys.exit(sys.version_info < (3, 14))' ||
+    fail "pyrnn needs Python 3.14 or later; set PYTHON to one"
   [[ -x .venv/bin/pip ]] || "$base_python" -c 'import ensurepip' ||
     fail "$base_python cannot make environments (Debian: python3-venv)"
   compiles span || fail "pyrnn needs a C++20 compiler (Debian: g++); set CXX to one"
@@ -32,7 +32,7 @@ install_project() {
   source .venv/bin/activate
   export PIP_DISABLE_PIP_VERSION_CHECK=1
   # Build tools that stay in .venv, unlike pip's temporary ones, let a second run compile only what has changed.
-  pip install --quiet 'pip>=23.1' 'scikit-build-core>=0.11' 'pybind11>=3.0' 'Cython>=3.1' 'numpy>=2' cmake ninja
+  pip install --quiet --upgrade --no-compile scikit-build-core pybind11 Cython numpy cmake ninja
   pip install --quiet --no-compile --no-build-isolation --config-settings 'build-dir=build/{wheel_tag}' --editable ".[$1]"
 }
 
@@ -76,4 +76,6 @@ set_up_tests() {
     fail "the compiler's sanitizer libraries are missing (Debian: they come with g++; for Clang, libclang-rt-dev)"
   fetch_doctest
   install_project test
+  # Only its data sets are read, and what it depends on would hold back NumPy, pandas and scikit-learn.
+  pip install --quiet --no-compile --no-deps sktime scikit-base
 }

@@ -17,7 +17,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: scripts/check
         env:
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
@@ -33,8 +33,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
-      - run: python -m pip install "cibuildwheel>=3,<4"
+          python-version-file: .python-version
+      - run: python -m pip install cibuildwheel
       - name: Build each wheel, and run tests/installed.py on it
         run: python -m cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v4

@@ -1,7 +1,5 @@
 """Tagging entities, beside CRFsuite on the usual features."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import groupby, pairwise

@@ -1,7 +1,5 @@
 """Forecasting."""
 
-from __future__ import annotations
-
 import json
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The forecasting competitions and their measures, for pyrnn and for its peers. It imports neither."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Each has its own defaults, and is told the season. It needs statsforecast, light
 Times are CPU seconds for fitting and forecasting.
 """
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import time

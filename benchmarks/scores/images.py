@@ -1,7 +1,5 @@
 """Captioning images, and labelling videos. `--split dev` holds out the last fifth of the training images."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

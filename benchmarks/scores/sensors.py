@@ -3,8 +3,6 @@
 None of these sets has a dev split, so `--split dev` holds out a part of the training data, which the seed picks.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

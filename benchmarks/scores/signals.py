@@ -1,7 +1,5 @@
 """Classifying short recordings of speech."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import pyrnn

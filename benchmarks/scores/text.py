@@ -1,7 +1,5 @@
 """Tagging, modelling and translating text."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from functools import partial

@@ -1,7 +1,5 @@
 """Classifying text, beside TF-IDF with a linear SVM."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Callable

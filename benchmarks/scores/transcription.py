@@ -1,7 +1,5 @@
 """Print and speech. The errors are edits over true tokens."""
 
-from __future__ import annotations
-
 import numpy as np
 
 import pyrnn
@@ -33,7 +31,9 @@ def fsdd_strings(trial: Trial) -> Scores:
 
 
 def error_rate(written: list[str], true: list[str]) -> float:
-    return sum(map(edit_distance, map(_code_points, written), map(_code_points, true))) / sum(map(len, true))
+    return sum(map(edit_distance, map(_code_points, written), map(_code_points, true), strict=False)) / sum(
+        map(len, true)
+    )
 
 
 def _code_points(text: str) -> Array:

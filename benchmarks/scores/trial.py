@@ -1,7 +1,5 @@
 """One run of a job, on one split with one seed."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -3,9 +3,6 @@
 
 #include <pybind11/pybind11.h>
 
-#include <chrono>
-#include <thread>
-
 #include "runtime/interrupt.hpp"
 #include "runtime/memory.hpp"
 
@@ -17,29 +14,19 @@ class ReleasedGil {
     prepare_to_throw();
     state_ = PyEval_SaveThread();
   }
-  ~ReleasedGil() { retake(); }
+  ~ReleasedGil() { PyEval_RestoreThread(state_); }
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
 
   /// Runs the handlers of pending signals, and says whether one raised.
   bool signal_raised() {
-    retake();
+    PyEval_RestoreThread(state_);
     const bool raised = PyErr_CheckSignals() != 0;
     state_ = PyEval_SaveThread();
     return raised;
   }
 
  private:
-  /// At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack. That would abort
-  /// in a destructor, or free objects without the GIL, so the thread sleeps until the process ends, as in 3.14.
-  void retake() const {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  }
-
   PyThreadState* state_;
 };
 

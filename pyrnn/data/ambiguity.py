@@ -1,7 +1,5 @@
 """Shapes that could mean two things. Each gets its sensible reading, or an error that names the ways out."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

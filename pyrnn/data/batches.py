@@ -1,7 +1,5 @@
 """Encoded data, and how it is cut into batches. A batch's sequences lie end to end; nothing is ever padded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Text among numbers, which names a category: a machine's mode, or a wind direction."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """Unwraps the containers that users hold data in, without importing pandas or polars."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping, Sequence, Set
 from typing import Any

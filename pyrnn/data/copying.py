@@ -6,8 +6,6 @@ places any word, and each is then filled in again. A slot is one of Unicode's no
 program's own use. In a source the token's spelling follows it, so that its subwords still count.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace

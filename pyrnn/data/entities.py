@@ -1,7 +1,5 @@
 """Tags that mark entities, such as B-PER and I-PER: their schemes, their legal orders, and the spans that they make."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Tells images from other tables of numbers."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.shards import Shards

@@ -1,7 +1,5 @@
 """What a model learns about the tokens that it reads: which rows of its embedding make up each one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any

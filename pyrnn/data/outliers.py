@@ -1,7 +1,5 @@
 """Finds the features whose deviation is mostly that of a few far values, such as -9999 for "no reading"."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Reads X and y, in any of the forms that users hold them, into `Tokens` or `Values`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain

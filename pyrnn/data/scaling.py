@@ -1,7 +1,5 @@
 """Brings numbers to a size that a network can learn from, and back."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace

@@ -1,14 +1,9 @@
 """The one seam to MPI. Whatever learns a statistic takes the shards that the data is spread over, and asks them."""
 
-from __future__ import annotations
-
 import operator
 from functools import reduce
-from typing import TypeVar
 
 from pyrnn.native import Array
-
-T = TypeVar("T")
 
 
 class Shards:
@@ -20,23 +15,23 @@ class Shards:
     count = 1
     own = 0  # this process's number
 
-    def gather(self, topic: str, value: T) -> list[T]:
+    def gather[T](self, topic: str, value: T) -> list[T]:
         """Each shard's value, in order."""
         return [value]
 
     def sum_in_place(self, array: Array) -> None:
         """Call it straight after a `gather`, with nothing between them that can fail."""
 
-    def total(self, topic: str, value: T) -> T:
+    def total[T](self, topic: str, value: T) -> T:
         return reduce(operator.add, self.gather(topic, value))
 
-    def first(self, topic: str, value: T) -> T:
+    def first[T](self, topic: str, value: T) -> T:
         return self.gather(topic, value)[0]
 
     def all(self, topic: str, holds: object) -> bool:
         return all(self.gather(topic, bool(holds)))
 
-    def same(self, topic: str, value: T) -> T:
+    def same[T](self, topic: str, value: T) -> T:
         """A value that must not differ between the shards."""
         values = self.gather(topic, value)
         if any(other != value for other in values):

@@ -5,8 +5,6 @@
 "pairs"    a character together with the one before it
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data import _loops, _spelling

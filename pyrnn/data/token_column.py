@@ -1,7 +1,5 @@
 """Encoded tokens, and the ways in which training varies them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -4,8 +4,6 @@ Each has a twin named "raw ...", which leaves the text as it is and knows only t
 format version 1 split that way, and so does a tagger whose labels fit no other split.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Sequences of tokens or labels, and the vocabulary that numbers them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Gives text that looks the same one spelling, by Unicode's own properties."""
 
-from __future__ import annotations
-
 import unicodedata
 
 import regex

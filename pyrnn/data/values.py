@@ -1,7 +1,5 @@
 """Sequences of numbers. They are read a batch at a time, so a memory map is never loaded whole."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Pretrained word vectors, from a GloVe or word2vec text file or from a mapping."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import zlib

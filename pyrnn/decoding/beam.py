@@ -1,7 +1,5 @@
 """Beam search."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.tokens import BOUNDARY, UNKNOWN

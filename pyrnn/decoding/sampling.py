@@ -1,7 +1,5 @@
 """Writes tokens in the core, greedily or by sampling."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

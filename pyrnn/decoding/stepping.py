@@ -1,7 +1,5 @@
 """Writes sequences a step at a time, feeding each output back in."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

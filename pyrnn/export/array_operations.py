@@ -1,7 +1,5 @@
 """The operations that NumPy code comes down to in a trace, beside those of `pyrnn.nn`. No gradient passes through."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ The code runs once, on one row. It may use what `Traced` has, and must not branc
 A traced array stands for finite numbers with no sentinel among them, so tests for those give plain arrays of False.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Lowers a trace for C: either one step of a stream, or all the steps of a window."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

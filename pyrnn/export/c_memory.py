@@ -1,7 +1,5 @@
 """Gives each buffer of a program its place in one array. Scratch buffers share places when their lives do not meet."""
 
-from __future__ import annotations
-
 from pyrnn.export.program import Buffer, Instruction, Space
 
 

@@ -1,9 +1,7 @@
 """A fitted model to one C header."""
 
-from __future__ import annotations
-
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +23,6 @@ from pyrnn.nn.tape import untaped
 from pyrnn.predictor import Predictor, Tensors
 from pyrnn.storage import PathLike
 
-PredictorT = TypeVar("PredictorT", bound=Predictor)
 USUAL_WINDOW, LONGEST_WINDOW = 128, 1 << 20
 TESTED_STEPS = 4  # of the network
 
@@ -70,7 +67,7 @@ def export_c(predictor: Predictor, path: PathLike, name: str, window: int | None
     header.save(path, "window" if lowering.window else "stream")
 
 
-def in_float32(predictor: PredictorT) -> PredictorT:
+def in_float32[PredictorT: Predictor](predictor: PredictorT) -> PredictorT:
     twin = copy.deepcopy(predictor)
     twin.convert("float32")
     return twin

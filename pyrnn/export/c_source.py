@@ -1,7 +1,5 @@
 """Puts a C header together: sizes, weights, the functions that its program uses, and the public ones."""
 
-from __future__ import annotations
-
 import math
 import re
 import textwrap

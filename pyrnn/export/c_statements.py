@@ -1,7 +1,5 @@
 """The C statement for each instruction. Each calls a function of parts.c.in, where "@" stands for the model's name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

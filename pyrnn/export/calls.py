@@ -1,7 +1,5 @@
 """What every reader of a trace starts from: the calls that a result needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """The two ends of a model's program: from a raw row to the network's inputs, and from the logits to the answer."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import Any
 

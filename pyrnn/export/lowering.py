@@ -1,7 +1,5 @@
 """From the calls of a trace to a program's instructions, for all that a stream can do one step at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model's step as a program of the core, which streams and the writing of tokens run."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

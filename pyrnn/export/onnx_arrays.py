@@ -1,7 +1,5 @@
 """ONNX nodes for the operations of traced NumPy code, and for a forecaster's segments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 

@@ -3,8 +3,6 @@
 The boundary is one more tag there, and the only one that padding can have, so the recursions need no masks.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn import nn

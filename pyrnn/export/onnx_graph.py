@@ -1,7 +1,5 @@
 """Writes an ONNX graph, a node at a time."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from typing import Any

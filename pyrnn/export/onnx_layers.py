@@ -1,7 +1,5 @@
 """Recurrent layers as ONNX's own nodes, and as scans where it has none."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """ONNX nodes for Mamba's filter and its selective scan."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Layers, modules and fitted models to ONNX. A model is its inputs' scaling, its network's trace, and its head."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -4,8 +4,6 @@ Sequences are (batch, time, features) there, with anything at all in their paddi
 steps overwrites the padding first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -242,7 +240,7 @@ class Translation:
         y, last = add_layers(self, layer, value, first)
         self._final = (layer, last) if self._exposes_state else None
         last_rows = [op("Flatten", op("Transpose", part, perm=[1, 0, 2])) for part in last]
-        return Value(y, value.lengths), *map(self.last_state, rows or last_rows, last_rows)
+        return Value(y, value.lengths), *map(self.last_state, rows or last_rows, last_rows, strict=False)
 
 
 def has_lone_recurrence(calls: list[Call]) -> bool:

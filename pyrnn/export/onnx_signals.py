@@ -1,7 +1,5 @@
 """ONNX nodes for images, recordings and reservoirs. An image stays a flat row between them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """A forward pass as a list of instructions on flat rows. The core runs one, and C is written from one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A step of any recurrent cell in plain operations, for the exports that lack the core's fused ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Scores rolling forecasts beside naive ones, which shows whether a model earns its keep."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

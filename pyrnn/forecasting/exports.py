@@ -1,7 +1,5 @@
 """A forecaster to ONNX and to C. Both follow `SeriesPredictor.forecast` itself, for one target's whole window."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

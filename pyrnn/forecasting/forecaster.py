@@ -1,7 +1,5 @@
 """Forecasts the next steps of time series."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What every forecaster's head and predictor have, whichever method they follow."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any, NamedTuple
@@ -75,6 +73,9 @@ class Horizon(Head):
         checks.integer("the number of seasons", len([checks.integer("a season", season) for season in head.seasons]))
         if np.shape(head.nonnegative) != head.memories.latest[0].end.values.shape[1:]:
             raise ValueError("each feature must be marked as nonnegative or not")
+        for end in (memory.end for memory in head.memories.latest):
+            if (0 if end.covariates is None else end.covariates.shape[1]) != len(head.roles.covariates):
+                raise ValueError("each training series must have every covariate")
         head.quantiles = [checks.number("a quantile", quantile, "(0, 1)") for quantile in head.quantiles]
         head.cycles = [checks.choice("a cycle", cycle, CYCLES) for cycle in head.cycles]
         head.codes = list(map(float, head.codes))

@@ -1,7 +1,5 @@
 """Cuts windows from many series at once. Each target of each series is a lane."""
 
-from __future__ import annotations
-
 import mmap
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What a forecaster keeps of the series it was trained on: enough to continue each, and to recognise it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache

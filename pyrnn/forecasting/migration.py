@@ -1,7 +1,5 @@
 """Opens a forecaster of format version 1, and forecasts by the method that it was fitted with."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import asdict, dataclass
 from typing import Any

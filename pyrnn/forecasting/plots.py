@@ -1,7 +1,5 @@
 """Pictures of forecasts and backtests."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Forecasts from the ends of some series."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

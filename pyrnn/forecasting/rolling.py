@@ -1,7 +1,5 @@
 """Forecasts from many cutoffs in the past, a batch at a time, so that a memory map is never loaded whole."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

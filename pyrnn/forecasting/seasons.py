@@ -1,7 +1,5 @@
 """Finds the seasons of some series, such as a day and a week in hourly data."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.native import Array

@@ -1,7 +1,5 @@
 """The windows that a forecaster trains on. The series stay where they are, and a window is cut when it is needed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What every head has."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, NamedTuple
 

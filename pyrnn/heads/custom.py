@@ -1,7 +1,5 @@
 """A user's own loss function in place of a head's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

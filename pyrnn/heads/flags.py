@@ -1,7 +1,5 @@
 """The head for any number of labels at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The head for regression."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Heads for a tag at each step, where the tags mean something together."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The head of a model that writes tokens."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

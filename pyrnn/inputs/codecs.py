@@ -1,7 +1,5 @@
 """What a model learns about its inputs, and how that turns them into tensors."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 

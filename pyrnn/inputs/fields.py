@@ -1,7 +1,5 @@
 """X once it is read: a field for each input, with the same samples in each."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Works out which inputs X holds, and of what kind each is."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from numbers import Number
 from typing import Any

@@ -1,11 +1,9 @@
 """Reads X into fields: for a first fit, which settles what X holds, and for a fitted model, which knows."""
 
-from __future__ import annotations
-
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from pyrnn import checks
 from pyrnn.data import ambiguity
 from pyrnn.data.containers import is_frame, is_missing, plain
 from pyrnn.data.lexicon import Lexicon
@@ -132,7 +130,7 @@ def _picked(named: dict[str, Any], names: list[str]) -> dict[str, Any]:
 
 def _arguments_of(network: Any) -> list[str]:
     """The names that a user's network must be given sizes for."""
-    arguments = inspect.signature(network).parameters.values() if network else ()
+    arguments = checks.signature_of(network).parameters.values() if network else ()
     if any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
         return []
     return [a.name for a in arguments if a.default is a.empty and a.kind is not a.VAR_POSITIONAL]

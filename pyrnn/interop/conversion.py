@@ -1,7 +1,5 @@
 """What the importers share: making a layer from arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

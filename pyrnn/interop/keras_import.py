@@ -1,7 +1,5 @@
 """The way in from Keras."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pyrnn.interop.conversion import refuse

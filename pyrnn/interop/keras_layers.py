@@ -1,7 +1,5 @@
 """A twin for each kind of Keras layer. It computes as that does at inference, and passes masks on as Keras does."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce

@@ -1,7 +1,5 @@
 """A whole Keras model as a module. It follows the model's graph, and keras_layers.py has a twin for each layer."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +39,9 @@ class KerasModel(nn.Module):
         """Takes a tensor or an array for each of the model's inputs. Gives a tensor, or for several outputs a list."""
         if len(inputs) != len(self._kinds):
             raise ValueError(f"the model takes {len(self._kinds)} input(s) as separate arguments, got {len(inputs)}")
-        results = [x for x, _ in self.masked(*(Masked(x, None) for x in map(self._tensor, inputs, self._kinds)))]
+        results = [
+            x for x, _ in self.masked(*(Masked(x, None) for x in map(self._tensor, inputs, self._kinds, strict=False)))
+        ]
         return results[0] if len(results) == 1 else results
 
     def masked(self, *inputs: Masked) -> list[Masked]:

@@ -1,7 +1,5 @@
 """Recurrent layers from Keras. They are recognised by name, so Keras and its backend are never imported here."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

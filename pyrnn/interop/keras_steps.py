@@ -1,7 +1,5 @@
 """What Keras's layers do to the steps of padded sequences: masks, windows and flattening."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn import nn

@@ -1,7 +1,5 @@
 """Finds the values in an ONNX graph that do not depend on its inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Layers from PyTorch."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pyrnn.interop.conversion import layer_from, refuse

@@ -1,7 +1,5 @@
 """Streams a network that the core cannot step, because it calls Python."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

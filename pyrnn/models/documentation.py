@@ -1,12 +1,8 @@
 """What each option means, written once. `documented` puts a model's own into its docstring."""
 
-from __future__ import annotations
-
 import dataclasses
 import textwrap
-from typing import Any, TypeVar
-
-ClassT = TypeVar("ClassT", bound=type[Any])
+from typing import Any
 
 OPTIONS = {
     "task": '"classification" (labels or tokens), "multilabel" (not for models that write) or "regression".',
@@ -78,7 +74,7 @@ OPTIONS = {
 }
 
 
-def documented(model: ClassT) -> ClassT:
+def documented[ClassT: type[Any]](model: ClassT) -> ClassT:
     """Puts an "Args" section before the docstring's "Example"."""
     names = {field.name for field in dataclasses.fields(model) if field.init}
     entries = [
@@ -86,7 +82,6 @@ def documented(model: ClassT) -> ClassT:
         for name in sorted(names, key=list(OPTIONS).index)
     ]
     introduction, heading, example = (model.__doc__ or "").partition("Example:")
-    margin = introduction.rpartition("\n")[2]  # Python 3.13 strips a docstring's indentation, and earlier ones do not
-    arguments = textwrap.indent(textwrap.dedent("    Args:\n" + "\n".join(entries)), margin)
-    model.__doc__ = f"{introduction.rstrip()}\n\n{arguments}\n\n{margin}{heading}{example}"
+    arguments = textwrap.dedent("    Args:\n" + "\n".join(entries))
+    model.__doc__ = f"{introduction.rstrip()}\n\n{arguments}\n\n{heading}{example}"
     return model

@@ -1,21 +1,16 @@
 """scikit-learn's conventions, without importing scikit-learn until it asks."""
 
-from __future__ import annotations
-
-import inspect
 import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from pyrnn import checks
 from pyrnn.native import Array
 
-EstimatorT = TypeVar("EstimatorT", bound="Estimator")
-MethodT = TypeVar("MethodT")
 ROUTED_METHODS = ("fit", "partial_fit", "predict", "score")
 DATA_ARGUMENTS = ("X", "y", "text", "series")  # all others are metadata
 
@@ -40,7 +35,7 @@ class UnavailableError(ValueError, AttributeError):
     """The model has no such method under its options, so `hasattr` is false."""
 
 
-def for_classes(method: MethodT) -> MethodT:
+def for_classes[MethodT](method: MethodT) -> MethodT:
     """Hides a method from a regression, since scikit-learn takes its presence to mean that it works."""
     return cast(MethodT, _ForClasses(method))
 
@@ -75,7 +70,7 @@ class Estimator:
         """
         return {name: getattr(self, name) for name in self._defaults()}
 
-    def set_params(self: EstimatorT, **params: Any) -> EstimatorT:
+    def set_params(self, **params: Any) -> Self:
         """Change options for the next `fit`, and return the model.
 
         Args:
@@ -92,7 +87,7 @@ class Estimator:
         vars(self).update(params)
         return self
 
-    def set_output(self: EstimatorT, *, transform: str | None = None) -> EstimatorT:
+    def set_output(self, *, transform: str | None = None) -> Self:
         """Choose the container of `transform`'s features, and return the model. Sequences of features stay arrays.
 
         Args:
@@ -126,7 +121,7 @@ class Estimator:
                 getattr(request, method).add_request(param=name, alias=None)
         return request
 
-    def set_fit_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
+    def set_fit_request(self, **requests: bool | str | None) -> Self:
         """Ask scikit-learn to route metadata to `fit`, and return the model.
 
         Args:
@@ -139,7 +134,7 @@ class Estimator:
         """
         return self._request("fit", requests)
 
-    def set_partial_fit_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
+    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
         """Ask scikit-learn to route metadata to `partial_fit`, and return the model.
 
         Args:
@@ -151,7 +146,7 @@ class Estimator:
         """
         return self._request("partial_fit", requests)
 
-    def set_predict_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
+    def set_predict_request(self, **requests: bool | str | None) -> Self:
         """Ask scikit-learn to route metadata to `predict`, and return the model.
 
         Args:
@@ -163,7 +158,7 @@ class Estimator:
         """
         return self._request("predict", requests)
 
-    def set_score_request(self: EstimatorT, **requests: bool | str | None) -> EstimatorT:
+    def set_score_request(self, **requests: bool | str | None) -> Self:
         """Ask scikit-learn to route metadata to `score`, and return the model.
 
         Args:
@@ -202,13 +197,13 @@ class Estimator:
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
-        return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+        return {name: p.default for name, p in checks.signature_of(cls).parameters.items()}
 
     def _metadata_of(self, method: str) -> list[str]:
-        arguments = inspect.signature(getattr(self, method)).parameters if hasattr(self, method) else ()
+        arguments = checks.signature_of(getattr(self, method)).parameters if hasattr(self, method) else ()
         return [name for name in arguments if name not in DATA_ARGUMENTS]
 
-    def _request(self: EstimatorT, method: str, requests: dict[str, Any]) -> EstimatorT:
+    def _request(self, method: str, requests: dict[str, Any]) -> Self:
         if unknown := requests.keys() - self._metadata_of(method):
             raise TypeError(f"{method} takes no {sorted(unknown)}; it takes {self._metadata_of(method)}")
         request = self.get_metadata_routing()

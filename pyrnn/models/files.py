@@ -1,7 +1,5 @@
 """What a model file says about the meaning of its weights."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

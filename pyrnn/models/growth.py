@@ -1,7 +1,5 @@
 """Gives a fitted model room for new words and classes, with all that it has learned left in place."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

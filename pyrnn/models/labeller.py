@@ -1,7 +1,5 @@
 """What the models that label a sequence share, whether once or at each step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """A model of text: it predicts each token from those before it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

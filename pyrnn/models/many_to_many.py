@@ -1,7 +1,5 @@
 """The model that answers at each step of a sequence."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The model that answers once for each sequence."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace

@@ -1,14 +1,12 @@
 """What every model does: check its options, build a predictor, train it, and save it."""
 
-from __future__ import annotations
-
 import copy
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -35,7 +33,6 @@ from pyrnn.training.loop import OutOfTimeError, Training
 from pyrnn.training.mpi import shards_of
 from pyrnn.training.recipe import FINE_TUNING_RATE, ONE_PASS, Recipe, share_of_rate
 
-ModelT = TypeVar("ModelT", bound="Model")
 Callbacks = Iterable[Callable[[Any, dict[str, float]], object]]
 Purpose = Literal["training", "validation", "exact"]
 
@@ -159,7 +156,7 @@ class Model(Estimator):
         """
         self._fitted.load_state_dict(files.weights_for(self._fitted, state))
 
-    def with_precision(self: ModelT, precision: str) -> ModelT:
+    def with_precision(self, precision: str) -> Self:
         """A converted copy.
 
         Args:
@@ -232,13 +229,13 @@ class Model(Estimator):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first") from None
 
     def _fit(
-        self: ModelT,
+        self,
         data: tuple[Any, ...],
         validation_data: tuple[Any, ...] | None,
         callbacks: Callbacks,
         path: storage.PathLike | None,
         comm: Any,
-    ) -> ModelT:
+    ) -> Self:
         with shards_of(comm) as shards:
             started, options = time.monotonic(), self._training_options()
             listeners = [partial(callback, self) for callback in _checked_callbacks(callbacks)]
@@ -305,7 +302,7 @@ class Model(Estimator):
                 vars(self).update(before)
             raise
 
-    def _partial_fit(self: ModelT, data: tuple[Any, ...], classes: Any = None) -> ModelT:
+    def _partial_fit(self, data: tuple[Any, ...], classes: Any = None) -> Self:
         started, known = time.monotonic(), vars(self).get("_predictor")
         options, rng = self._options_to_continue(known, "partial_fit"), checks.generator(self.random_state)
         examples = self._read(data, known.options if known else options, known)
@@ -328,7 +325,7 @@ class Model(Estimator):
         self._continuing, self._experience = (settings, optimizer), experience + ONE_PASS * training_set.evidence
         return self
 
-    def _fine_tune(self: ModelT, data: tuple[Any, ...]) -> ModelT:
+    def _fine_tune(self, data: tuple[Any, ...]) -> Self:
         started, old, rng = time.monotonic(), self._fitted, checks.generator(self.random_state)
         options = self._options_to_continue(old, "fine_tune")
         examples = self._read_new(data, old)
@@ -412,9 +409,7 @@ class Model(Estimator):
         return {"class": own_class.__name__, "options": predictor.options.describe(), **files.describe(predictor)}
 
     @classmethod
-    def _from_description(
-        cls: type[ModelT], description: dict[str, Any], weights: dict[str, Array], code: Mapping[str, Any]
-    ) -> ModelT:
+    def _from_description(cls, description: dict[str, Any], weights: dict[str, Array], code: Mapping[str, Any]) -> Self:
         model = cls(**Options.from_description(description["params"], code).by_name())
         options, head = Options.from_description(description["options"], code), dict(description["head"])
         if set(options.names) != model.get_params().keys():

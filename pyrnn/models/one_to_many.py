@@ -1,7 +1,5 @@
 """The model that writes a sequence from one vector."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

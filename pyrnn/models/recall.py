@@ -4,8 +4,6 @@
 shape from one of the new samples.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

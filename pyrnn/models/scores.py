@@ -1,7 +1,5 @@
 """Accuracy, span F1 and R², with a weight a sample."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.batches import Batch, spans

@@ -1,7 +1,5 @@
 """The encoder-decoder model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model's stream: raw values or tokens in, predictions out, a step or a block at a time."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A fitted model's inputs and parts, as text."""
 
-from __future__ import annotations
-
 from pyrnn import nn
 from pyrnn.inputs.fields import label_of
 from pyrnn.nn.summary import tabulate

@@ -1,10 +1,8 @@
 """What the models that learn from pairs of X and y share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -26,8 +24,6 @@ from pyrnn.predictor import Predictor
 from pyrnn.training.flow import GradientFlow
 from pyrnn.training.holdout import hold_out
 
-SupervisedT = TypeVar("SupervisedT", bound="Supervised")
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Supervised(Model):
@@ -41,7 +37,7 @@ class Supervised(Model):
     _labels_steps: ClassVar[bool] = False
 
     def fit(
-        self: SupervisedT,
+        self,
         X: Any,
         y: Any,
         *,
@@ -50,7 +46,7 @@ class Supervised(Model):
         callbacks: Callbacks = (),
         checkpoint: storage.PathLike | None = None,
         comm: Any = None,
-    ) -> SupervisedT:
+    ) -> Self:
         """Learn from scratch, and return the model. If it fails before it has trained, the model stays as it was.
 
         Args:
@@ -69,9 +65,7 @@ class Supervised(Model):
             validation_data = (*validation_data, None) if isinstance(validation_data, (tuple, list)) else ()
         return self._fit((X, y, sample_weight), validation_data, callbacks, checkpoint, comm)
 
-    def partial_fit(
-        self: SupervisedT, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
-    ) -> SupervisedT:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None) -> Self:
         """Make one more pass, at a rate that suits this data's share of all that the model has seen; return the model.
 
         Args:

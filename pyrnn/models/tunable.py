@@ -1,9 +1,7 @@
 """`fine_tune`, for the models that learn from pairs of X and y."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,12 +13,10 @@ from pyrnn.models import growth, recall
 from pyrnn.models.supervised import Supervised
 from pyrnn.predictor import Predictor
 
-TunableT = TypeVar("TunableT", bound="Tunable")
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Tunable(Supervised):
-    def fine_tune(self: TunableT, X: Any, y: Any, *, sample_weight: Any = None) -> TunableT:
+    def fine_tune(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Go on learning from data that may bring new words and new classes, and return the model.
 
         To keep what it knew, it also trains on made-up samples with the answers that it gave before. If you still have

@@ -1,7 +1,5 @@
 """What the models that write a sequence share."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass

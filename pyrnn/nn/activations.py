@@ -1,7 +1,5 @@
 """Functions of each number, and softmax."""
 
-from __future__ import annotations
-
 from pyrnn import checks
 from pyrnn.native import Array, core, kernels_for
 from pyrnn.nn.pooling import pool

@@ -1,7 +1,5 @@
 """The gradients of `+ - * /` on matrices, of which one may have been repeated down or across the other."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.native import Array, core, kernels_for

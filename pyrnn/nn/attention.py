@@ -1,7 +1,5 @@
 """Dot-product attention."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.native import Array, kernels_for

@@ -1,7 +1,5 @@
 """What a network remembers from one piece of its sequences to the next. It serves truncated BPTT and streams alike."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextvars import ContextVar
 from typing import Any

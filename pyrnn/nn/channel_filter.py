@@ -1,7 +1,5 @@
 """The short convolution in front of a Mamba's scan, or a minGRU."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

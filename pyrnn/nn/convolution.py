@@ -1,7 +1,5 @@
 """Convolution over time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

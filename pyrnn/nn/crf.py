@@ -1,7 +1,5 @@
 """The conditional random field."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

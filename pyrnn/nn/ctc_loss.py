@@ -1,7 +1,5 @@
 """Connectionist temporal classification: a loss for labels that are not aligned with the steps."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

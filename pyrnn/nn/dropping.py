@@ -1,7 +1,5 @@
 """Dropout."""
 
-from __future__ import annotations
-
 from pyrnn import checks
 from pyrnn.native import kernels_for
 from pyrnn.nn.tape import active

@@ -1,7 +1,5 @@
 """A vector for each token."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

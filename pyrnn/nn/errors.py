@@ -1,7 +1,5 @@
 """Mistakes in a network. On its way out through the modules, such an error learns where it happened."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

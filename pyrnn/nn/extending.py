@@ -1,9 +1,6 @@
 """Operations of one's own, and a check of their gradients."""
 
-from __future__ import annotations
-
 import copy
-import inspect
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -105,7 +102,7 @@ def check_gradients(module: Module, loss_function: Callable[..., Tensor], tolera
         True
     """
     checks.number("tolerance", tolerance, "(0, inf)")
-    arguments = [module] * bool(inspect.signature(loss_function).parameters)
+    arguments = [module] * bool(checks.signature_of(loss_function).parameters)
 
     def run() -> tuple[Tape, Tensor]:
         with Tape(random_state=0) as tape:

@@ -1,7 +1,5 @@
 """A bank of fixed recurrent filters, which sums up a series without being trained."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.native import FLOAT_TYPES, Array, kernels_for, split

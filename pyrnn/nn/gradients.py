@@ -1,7 +1,5 @@
 """The two forms of a gradient: an array, or the rows of a table that were used."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

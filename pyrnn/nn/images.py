@@ -1,7 +1,5 @@
 """Convolution and pooling of images. Each row of a tensor is one, so a sequence of them is a video."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pyrnn import checks

@@ -1,7 +1,5 @@
 """Where a module's first weights come from."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

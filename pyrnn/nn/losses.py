@@ -1,7 +1,5 @@
 """Losses. The core computes each together with its gradient."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The Mamba block."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,13 +1,10 @@
 """What every part of a network has: named weights, found among its attributes."""
 
-from __future__ import annotations
-
 import copy
-import inspect
 import os
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +16,6 @@ from pyrnn.nn.summary import tabulate
 from pyrnn.storage import PathLike
 from pyrnn.storage.weight_files import read_weights
 
-ModuleT = TypeVar("ModuleT", bound="Module")
 PLAIN = frozenset([int, float, bool, str, type(None)])  # most attributes; each step of training searches them all
 
 
@@ -87,7 +83,7 @@ class Module:
                 raise ValueError(f"the state dict's {name} holds values that are not finite in {array.dtype}")
         self.assign({name: array.copy() for name, array in arrays.items()})  # the source may be views of ourselves
 
-    def with_precision(self: ModuleT, precision: str) -> ModuleT:
+    def with_precision(self, precision: str) -> Self:
         """A converted copy.
 
         Args:
@@ -102,7 +98,7 @@ class Module:
         twin.convert(precision)
         return twin
 
-    def freeze(self: ModuleT, frozen: bool = True) -> ModuleT:
+    def freeze(self, frozen: bool = True) -> Self:
         """Stop training these weights, and return the module. They then get no gradient and no weight decay.
 
         Args:
@@ -147,7 +143,7 @@ class Module:
 
     def __repr__(self) -> str:
         """The constructor's call, as far as its arguments are plain attributes."""
-        arguments = inspect.signature(type(self)).parameters.values()
+        arguments = checks.signature_of(type(self)).parameters.values()
         shown = [(argument, vars(self).get(argument.name, self)) for argument in arguments]
         plain = [(a.name, value) for a, value in shown if isinstance(value, (int, float, str)) and value != a.default]
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in plain)})"

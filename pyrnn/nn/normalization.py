@@ -1,7 +1,5 @@
 """Layer normalisation."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn import checks

@@ -1,9 +1,7 @@
 """Weights, and the core's packed copies of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +9,6 @@ from pyrnn import checks
 from pyrnn.native import Array
 from pyrnn.nn._batch_loops import mark_changed
 from pyrnn.nn.tensors import FLOATS, Tensor
-
-PackT = TypeVar("PackT")
 
 
 class Parameter(Tensor):
@@ -65,7 +61,7 @@ class Parameter(Tensor):
             self.changed()
 
 
-class PackCache(Generic[PackT]):
+class PackCache[PackT]:
     """Keeps what was made from some weights until they change. A copy or a pickle starts empty."""
 
     def __init__(self) -> None:

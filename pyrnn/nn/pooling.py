@@ -1,7 +1,5 @@
 """From a sequence to one row, and from a batch to one number."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn import checks

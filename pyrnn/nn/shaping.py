@@ -1,7 +1,5 @@
 """Joins, splits, reverses and reshapes rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise

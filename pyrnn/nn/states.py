@@ -1,7 +1,5 @@
 """The first and last states of whatever recurs: a tensor with a row for each sample."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

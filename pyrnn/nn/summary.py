@@ -1,7 +1,5 @@
 """A table of a network's parts, their shapes and their sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

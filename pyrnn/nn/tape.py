@@ -1,7 +1,5 @@
 """Reverse-mode differentiation. Each operation records one node for a whole batch, never one for a step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A batch, the ways to make one, and arithmetic on it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar

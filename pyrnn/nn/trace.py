@@ -1,15 +1,12 @@
 """Lists the operations of one forward pass, so that an export or a summary need not know the network."""
 
-from __future__ import annotations
-
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+from pyrnn import checks
 
 
 class Call(NamedTuple):
@@ -30,7 +27,7 @@ def tracing(calls: list[Call] | None) -> Iterator[None]:
         active.reset(token)
 
 
-def operation(function: FunctionT) -> FunctionT:
+def operation[FunctionT: Callable[..., Any]](function: FunctionT) -> FunctionT:
     """Marks a function of tensors that a trace lists as one call, whatever it does inside."""
 
     @wraps(function)
@@ -40,7 +37,7 @@ def operation(function: FunctionT) -> FunctionT:
             return function(*positional, **named)
         with tracing(None):
             result = function(*positional, **named)
-        bound = inspect.signature(function).bind(*positional, **named)
+        bound = checks.signature_of(function).bind(*positional, **named)
         bound.apply_defaults()
         calls.append(Call(function.__qualname__, dict(bound.arguments), result))
         return result

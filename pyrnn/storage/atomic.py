@@ -1,7 +1,5 @@
 """Replaces a file's content in one step, and leaves all else about the file as it was."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -1,7 +1,5 @@
 """How each library names and stacks a recurrent layer's weights."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.native import Array

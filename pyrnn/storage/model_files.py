@@ -5,8 +5,6 @@ with that field's 64 digits set to "0". An array in the description is the tenso
 stands in its place. Reading a file runs no code from it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -98,7 +96,7 @@ def _read_header(source: BinaryIO, name: File) -> tuple[bytes, dict[str, str]]:
     header = source.read(size if size <= _LONGEST_HEADER else 0)
     try:
         return start + header, dict(json.loads(header).get("__metadata__") or {})
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except ValueError, TypeError, AttributeError, RecursionError:
         raise ValueError(f"{name} is truncated, damaged or not a safetensors file") from None
 
 

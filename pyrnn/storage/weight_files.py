@@ -1,7 +1,5 @@
 """Named arrays from the files that other libraries write. Reading one runs no code from it."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 import zlib

@@ -4,8 +4,6 @@ The core moves the rows, into recycled memory. A PyTorch operation would wake th
 the cores that ours need.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.native import Array, kernels_for

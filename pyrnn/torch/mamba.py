@@ -1,7 +1,5 @@
 """`mamba_ssm.Mamba` for a CPU: PyTorch holds the weights, and `pyrnn.nn.Mamba` computes with them."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from operator import attrgetter

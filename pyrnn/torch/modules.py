@@ -1,9 +1,7 @@
 """`torch.nn`'s recurrent modules with another `forward`. A call that does not suit the core goes to the original."""
 
-from __future__ import annotations
-
 import warnings
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
@@ -12,8 +10,6 @@ from torch.nn.utils.rnn import PackedSequence
 
 from pyrnn.torch.layouts import Packed, Padded
 from pyrnn.torch.stack import Layout, Stack
-
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class _OnCore(nn.RNNBase):
@@ -151,7 +147,7 @@ class LSTM(_OnCore, nn.LSTM):
 _REPLACEMENTS = {nn.RNN: RNN, nn.GRU: GRU, nn.LSTM: LSTM}
 
 
-def accelerate(module: ModuleT) -> ModuleT:
+def accelerate[ModuleT: nn.Module](module: ModuleT) -> ModuleT:
     """Moves every `torch.nn.RNN`, `GRU` and `LSTM` in `module` onto pyrnn's core, in place, and returns `module`.
 
     Only their class changes, so parameters, hooks, optimisers and other references to them stay valid.

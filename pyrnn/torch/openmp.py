@@ -1,7 +1,5 @@
 """PyTorch's OpenMP workers spin for milliseconds after each operation, on the cores that the core's threads need."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

@@ -1,7 +1,5 @@
 """Stacked layers on the core, as one node of PyTorch's autograd graph."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any, NamedTuple
 

@@ -5,8 +5,6 @@ out most of the run. How well the network predicts them says how far to trust it
 towards a plain baseline by that much. The samples join for the last epochs, so no data is lost.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Saves a run as it goes, so that one that is killed resumes to the same bits."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import time

@@ -1,7 +1,5 @@
 """Calibration for taggers with a CRF."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Makes vanishing and exploding gradients visible."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

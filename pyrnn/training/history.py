@@ -1,7 +1,5 @@
 """The record of a training run."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Sets samples aside from training, so that every class stays in it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.batches import Batch, Ids

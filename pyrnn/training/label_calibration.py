@@ -1,7 +1,5 @@
 """Calibration for classifiers."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 

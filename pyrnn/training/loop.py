@@ -1,7 +1,5 @@
 """The training loop that every model shares."""
 
-from __future__ import annotations
-
 import copy
 import math
 import time

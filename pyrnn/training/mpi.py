@@ -4,16 +4,13 @@ Every exchange starts with the same collective call. So a rank that fails can al
 its error, wherever they are, and none is left waiting.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from pyrnn.data.shards import ALONE, Shards
 from pyrnn.native import Array
 
-T = TypeVar("T")
 _FAILED = "an error"
 _KEPT_KINDS = FloatingPointError, ValueError, TypeError  # any other reaches the other ranks as a RuntimeError
 
@@ -23,7 +20,7 @@ class Ranks(Shards):
         self._comm, self.count, self.own = comm, comm.Get_size(), comm.Get_rank()
         self._all_know_of_failure = False
 
-    def gather(self, topic: str, value: T) -> list[T]:
+    def gather[T](self, topic: str, value: T) -> list[T]:
         topics, values = zip(*self._comm.allgather((topic, value)), strict=True)
         if set(topics) == {topic}:
             return list(values)

@@ -3,8 +3,6 @@
 Dropout and a short run suit noisy targets. Without noise they are themselves the largest source of error.
 """
 
-from __future__ import annotations
-
 import math
 
 from pyrnn.training.loop import Training

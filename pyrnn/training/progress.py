@@ -1,7 +1,5 @@
 """Shows how training goes: a bar in a terminal or notebook, and plain lines in a log."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Iterator

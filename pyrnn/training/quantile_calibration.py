@@ -1,7 +1,5 @@
 """Calibration for a regression."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.batches import Dataset

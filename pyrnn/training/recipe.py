@@ -1,7 +1,5 @@
 """How long a model trains by default, and how its learning rate moves."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Takes optimiser steps, and sees that a run that diverges ends with weights that work."""
 
-from __future__ import annotations
-
 import copy
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Time stamps: where each token lies among the frames."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 from typing import Any, NamedTuple

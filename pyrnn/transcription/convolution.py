@@ -1,7 +1,5 @@
 """A strided convolution over time and a picture's bands together, with a relu."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

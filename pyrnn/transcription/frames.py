@@ -1,7 +1,5 @@
 """How frames reach the network: scaled, and in training changed at random."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A language model's say in a beam search."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

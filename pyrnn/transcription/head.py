@@ -1,7 +1,5 @@
 """The head that scores a blank and each token at every step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Networks that give features for one step in every few frames."""
 
-from __future__ import annotations
-
 from pyrnn import nn
 from pyrnn.inputs import Inputs
 from pyrnn.models.networks.encoder import Encoder, joined

@@ -1,7 +1,5 @@
 """Runs a transcriber's network on recordings of any length, a bounded piece at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

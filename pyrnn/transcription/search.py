@@ -1,7 +1,5 @@
 """From the head's logits to transcripts: greedily, or by a prefix beam search."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Transcribes frames as they arrive."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How many frames make one step of the network, and which transcripts are too long for that."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.shards import Shards

@@ -1,7 +1,5 @@
 """The model that writes down what it hears or sees."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -196,7 +194,7 @@ class Transcriber(Supervised):
         inputs, examples = self._scored(X, y, sample_weight)
         assert isinstance(examples.targets, Tokens)
         true, paths = self._head.classes_of(examples.targets), self._best_paths(self._fitted.frames(inputs))
-        edits = list(map(edit_distance, map(search.spelled, paths), split(true.ids, true.lengths)))
+        edits = list(map(edit_distance, map(search.spelled, paths), split(true.ids, true.lengths), strict=False))
         tokens = np.average(true.lengths, weights=examples.weights)
         return float(1 - np.average(edits, weights=examples.weights) / (tokens or 1))
 
@@ -281,7 +279,7 @@ class Transcriber(Supervised):
         transcripts = split(classes.ids, classes.lengths)
         for group in self._fitted.groups(frames.lengths):
             logits = whole(self._fitted.logits(frames, group)).numpy()
-            yield from map(forced_path, logits, [transcripts[i] for i in group])
+            yield from map(forced_path, logits, [transcripts[i] for i in group], strict=False)
 
     def _with_transcripts(self, X: Any, y: Any) -> tuple[Frames, Any]:
         inputs, examples = self._scored(X, y, None)

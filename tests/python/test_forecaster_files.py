@@ -78,8 +78,7 @@ RENAMED = [  # the kind of index, and a frequency's names before and since panda
 
 @pytest.mark.parametrize(("kind", "old", "new"), RENAMED)
 def test_a_frequency_loads_under_either_name(kind, old, new, monkeypatch):
-    installed = old if pd.__version__.startswith("2.1.") else new
-    index = (pd.period_range if kind == "period" else pd.date_range)("2001", periods=42, freq=installed)
+    index = (pd.period_range if kind == "period" else pd.date_range)("2001", periods=42, freq=new)
     saved = storage.read(FOLDER.parent / "Forecaster-v1.safetensors")
     monkeypatch.setattr(storage, "read", lambda path: saved)
     for name in old, new:

@@ -171,6 +171,18 @@ def test_a_causal_network_streams_and_trains_under_bptt(rng):
     assert_same(np.hstack([stream.run(X[:2, :1]), stream.run(X[:2, 1:9]), stream.run(X[:2, 9:])]), model.predict(X[:2]))
 
 
+def test_annotations_may_name_what_is_not_imported():
+    class Annotated(nn.Module):
+        def __init__(self, features: Width):  # noqa: F821
+            self.gru = nn.GRU(features, 3)
+
+        def forward(self, x: Tensor):  # noqa: F821
+            return nn.pool(self.gru(x)[0], "last")
+
+    model = pyrnn.ManyToOne(network=Annotated, epochs=1).fit(np.ones((2, 5, 3)), [0, 1])
+    assert "GRU" in str(model.summary()) and repr(Annotated(2)).startswith("Annotated")
+
+
 class ReadsItsState(nn.Module):
     def __init__(self, features):
         self.lstm = nn.LSTM(features, 3, num_layers=2)

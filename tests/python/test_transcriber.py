@@ -177,7 +177,8 @@ def test_a_language_model_settles_what_the_frames_leave_open(model):
     language = pyrnn.LanguageModel(hidden_size=16, epochs=60, learning_rate=0.03, random_state=0).fit(texts * 8)
     X, _ = recordings(texts=texts * 10, seed=3, noise=1.6)
     right = [
-        sum(map(str.__eq__, model.predict(X, 8, lm, language_model_weight=1), texts * 10)) for lm in (None, language)
+        sum(map(str.__eq__, model.predict(X, 8, lm, language_model_weight=1), texts * 10, strict=False))
+        for lm in (None, language)
     ]
     assert right[1] >= right[0] + 5
     assert model.predict(X, 8, language, language_model_weight=0) == model.predict(X, 8)

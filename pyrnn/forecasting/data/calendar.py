@@ -1,7 +1,5 @@
 """How a series' steps are spaced, and how they go on."""
 
-from __future__ import annotations
-
 import datetime
 import zoneinfo
 from dataclasses import dataclass, field, replace
@@ -43,6 +41,7 @@ class Calendar:
         if self.zone is not None:
             zoneinfo.ZoneInfo(self.zone)  # so that a file with an unknown zone is refused when it is opened
         if self.open_times is not None:
+            self.open_times = [checks.integer("an open time", time, low=0, high=WEEK) for time in self.open_times]
             checks.integer("the number of open times", len(self.open_times))
         self.moved = dict(self.moved)
 

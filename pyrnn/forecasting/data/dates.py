@@ -1,7 +1,5 @@
 """Calendar features: where in the day, the week, the month and the year each step lies, on the local clock."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

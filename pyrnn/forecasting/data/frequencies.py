@@ -1,6 +1,4 @@
-"""Frequencies by name. pandas 2.2 renamed many, and no version from before or after it reads the other's names."""
-
-from __future__ import annotations
+"""Frequencies by name. pandas 2.2 renamed many, and a saved model may have the names from before."""
 
 import contextlib
 import datetime
@@ -24,14 +22,10 @@ def modern_name(name: str, period: bool) -> str:
 
 
 def frequency_named(name: str, period: bool) -> Any:
-    """The installed pandas' offset for a modern name."""
+    """The offset for a modern name."""
     import pandas as pd
 
-    older = {new: old for old, new in (_PERIODS if period else _OFFSETS).items()}
-    for spelling in (name, _renamed(name, older)):
-        with contextlib.suppress(ValueError):
-            return pd.Period("2000", spelling).freq if period else pd.tseries.frequencies.to_offset(spelling)
-    raise ValueError(f"pandas {pd.__version__} has no frequency {name!r}")
+    return pd.Period("2000", name).freq if period else pd.tseries.frequencies.to_offset(name)
 
 
 def _renamed(name: str, names: dict[str, str]) -> str:

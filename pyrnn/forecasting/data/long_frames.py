@@ -1,7 +1,5 @@
 """Sorts a frame's rows into series on even steps. No Python code runs for each row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any

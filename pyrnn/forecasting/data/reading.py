@@ -1,7 +1,5 @@
 """Reads time series from any container that users hold them in."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Gives forecasts back in the form that their series came in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Which columns of a frame name the series, give the time, are forecast, and help to forecast."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +10,7 @@ from pyrnn.forecasting.data.tables import Table
 from pyrnn.native import Array
 from pyrnn.options import Options
 
+LARGEST = 1e30  # covariate; a larger one can only stand for a gap, and would overflow float32
 USUAL_ID, USUAL_TIME, USUAL_TARGET = "unique_id", "ds", "y"
 MOST_CATEGORIES = 100  # of a column, since each takes an input at every step; rarer ones are read like one never seen
 
@@ -67,10 +66,9 @@ class Roles:
                 values[:, i] = np.array([*(numbers.get(category, np.nan) for category in found), np.nan])[codes]
             else:
                 values[:, i] = table.numbers([column])[:, 0]
-            if len(rows := np.flatnonzero(np.isinf(values[:, i]))):
-                raise ValueError(
-                    f"{table.place_of(column)} is infinite in row {rows[0]}; mark a missing value with NaN"
-                )
+            if len(rows := np.flatnonzero(np.abs(values[:, i]) > LARGEST)):
+                place = f"{table.place_of(column)} is {values[rows[0], i]} in row {rows[0]}"
+                raise ValueError(f"{place}, which is too large to scale; mark a missing value with NaN")
         return values
 
 

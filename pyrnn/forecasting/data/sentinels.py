@@ -4,8 +4,6 @@ A sentinel is one exact value that lies far from all the others, is rare, and ke
 each other, or recur at even intervals, so they stay. A run of nines is a code on any schedule.
 """
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

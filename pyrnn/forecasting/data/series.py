@@ -1,7 +1,5 @@
 """One time series, once it is read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

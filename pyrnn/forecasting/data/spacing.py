@@ -1,7 +1,5 @@
 """Finds the calendar that some dates keep, and each date's place in it."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence

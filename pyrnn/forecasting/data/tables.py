@@ -1,7 +1,5 @@
 """Reads the columns of a pandas or polars frame: numbers, categories and times."""
 
-from __future__ import annotations
-
 import datetime
 import re
 import warnings

@@ -1,8 +1,6 @@
 """Some of the latest windows sit out most of the run. They say how far to trust the networks over the regression,
 how much of the smoothed forecast to blend in, and how wide the intervals must be."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.batches import Dataset

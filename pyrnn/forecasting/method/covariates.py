@@ -1,7 +1,5 @@
 """Turns covariates and calendar features into numbers that a regression and a network can read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

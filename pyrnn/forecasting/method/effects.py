@@ -3,8 +3,6 @@
 The regressions are on changes, so that a level that wanders is not put down to a covariate that happens to drift.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

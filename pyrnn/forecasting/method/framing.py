@@ -1,7 +1,5 @@
 """Puts windows of any level, size and unit on one footing, from their own past alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The forecaster's head: what it learned before any network was trained, and what the networks are shown."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -119,4 +117,7 @@ class Corrections(Horizon):
     @classmethod
     def from_description(cls, **saved: Any) -> Horizon:
         parts = {"covariates": Covariates, "framing": Framing, "ridge": Ridge}
-        return super().from_description(**saved | {name: kind(**saved[name]) for name, kind in parts.items()})
+        head: Any = super().from_description(**saved | {name: kind(**saved[name]) for name, kind in parts.items()})
+        if len(head.covariates.sizes) != len(head.cycles) + len(head.roles.covariates):
+            raise ValueError("each cycle and covariate must have its scaling")
+        return head

@@ -1,7 +1,5 @@
 """All that a forecaster learns from its series before it trains a network."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.forecasting.data.dates import cycles_of, natural_seasons

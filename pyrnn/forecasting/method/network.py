@@ -1,7 +1,5 @@
 """The ensemble of networks that corrects the regression, and its loss."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

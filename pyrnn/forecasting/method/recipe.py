@@ -1,7 +1,5 @@
 """How long a forecaster trains by default."""
 
-from __future__ import annotations
-
 from pyrnn.forecasting.method.calibration import calibrate_forecasts
 from pyrnn.training.recipe import Recipe
 

@@ -1,7 +1,5 @@
 """The first guess: a ridge regression from a window to the horizon. Alone, networks would memorise a short series."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Chooses the transform, the effects and the regression's penalty, by how well they forecast the latest windows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Takes a lone spike and a lasting jump out of a window, so that the rest still shows the season and the trend."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

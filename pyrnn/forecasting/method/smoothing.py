@@ -4,8 +4,6 @@ What is learned across series includes the luck of their shared years. This fore
 differ, and a blend is often better than either.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.export.arrays import rows_at

@@ -1,7 +1,5 @@
 """What `cell="mingru"` and `"mamba"` build. Those layers are linear in their state, so they work in residual blocks."""
 
-from __future__ import annotations
-
 from pyrnn import nn
 from pyrnn.nn.channel_filter import ChannelFilter
 from pyrnn.nn.shaping import reverse

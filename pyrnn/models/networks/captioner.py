@@ -1,7 +1,5 @@
 """The network of `OneToMany`."""
 
-from __future__ import annotations
-
 from pyrnn.heads import Head
 from pyrnn.inputs import Inputs
 from pyrnn.models.networks.decoder import Decoder, Source

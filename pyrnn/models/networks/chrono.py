@@ -1,7 +1,5 @@
 """Starts an LSTM's gates to suit the length of its sequences, after Tallec and Ollivier's chrono initialisation."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.nn import LSTM, Module

@@ -1,7 +1,5 @@
 """What the networks that write a sequence share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

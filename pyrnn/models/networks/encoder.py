@@ -1,7 +1,5 @@
 """What the default networks share: embeddings for their inputs, and recurrent layers over them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

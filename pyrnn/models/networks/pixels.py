@@ -1,7 +1,5 @@
 """The convolutions that the default networks read an image with, or each frame of a video."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Networks that read sequences and answer once, or at every step."""
 
-from __future__ import annotations
-
 from pyrnn import nn
 from pyrnn.inputs import Inputs
 from pyrnn.models.networks.encoder import Encoder, joined, read_to_end

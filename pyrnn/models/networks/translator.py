@@ -1,7 +1,5 @@
 """The network of `Seq2Seq`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

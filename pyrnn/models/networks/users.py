@@ -1,13 +1,10 @@
 """A user's own network, checked against what its model needs."""
 
-from __future__ import annotations
-
 import copy
-import inspect
 from collections.abc import Callable
 from typing import Any
 
-from pyrnn import nn
+from pyrnn import checks, nn
 from pyrnn.data.scaling import Scaler
 from pyrnn.inputs import UNNAMED, Inputs
 from pyrnn.native import FLOAT_TYPES
@@ -75,7 +72,7 @@ class UsersNetwork(Network):
 def _call(function: Callable[..., Any], arguments: dict[str, Any], name: str, run: bool = True) -> Any:
     """By name, or by position if X is one unnamed input."""
     positional, named = ([arguments[UNNAMED]], {}) if UNNAMED in arguments else ([], arguments)
-    signature = inspect.signature(function)
+    signature = checks.signature_of(function)
     try:
         signature.bind(*positional, **named)
     except TypeError as error:

@@ -4,8 +4,6 @@ The old samples are gone. In their place stand the few directions in which their
 outputs are held where they are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Networks with fixed, random weights, of which only the head is fitted."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn import nn

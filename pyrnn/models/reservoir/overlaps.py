@@ -3,8 +3,6 @@
 A window is easy to predict from the ones that it overlaps, so they must be left out of a fit together.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pyrnn.data.batches import Batch, Column, places_within, spans

@@ -1,7 +1,5 @@
 """Fits the head of a reservoir in closed form."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

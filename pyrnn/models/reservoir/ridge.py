@@ -1,7 +1,5 @@
 """Ridge regression, with the penalty under which each sample is best predicted from all the others."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

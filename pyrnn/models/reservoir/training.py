@@ -5,8 +5,6 @@ trains as usual. If it leaves too few mistakes for a network to prove better, it
 trains, and the samples that sit out most of its run say how to share the answer between the two.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Sequence

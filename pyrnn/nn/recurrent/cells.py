@@ -1,7 +1,5 @@
 """The cells. Where PyTorch has one, the equations, parameter names and gate order are its."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pyrnn import checks

@@ -1,7 +1,5 @@
 """The three forms that a layer's input can take, and the same form for its results."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,8 +1,5 @@
 """What the recurrent layers share: their weights, and the way into and out of the core."""
 
-from __future__ import annotations
-
-import inspect
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -225,7 +222,7 @@ class Layer(Module):
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, but for the seed."""
         return {
-            name: getattr(self, name) for name in inspect.signature(type(self)).parameters if name != "random_state"
+            name: getattr(self, name) for name in checks.signature_of(type(self)).parameters if name != "random_state"
         }
 
     def to_onnx(self, path: PathLike) -> None:

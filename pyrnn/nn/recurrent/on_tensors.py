@@ -4,8 +4,6 @@ The core holds a state as (layers * directions, samples, size). A tensor holds a
 side, so that a dense layer can read or make one.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
