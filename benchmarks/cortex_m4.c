@@ -21,7 +21,7 @@ static void reset(void) {
   _start();
 }
 
-__attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {(void (*)(void))0x20010000, reset};
+__attribute__((section(".vectors"))) void (*const vectors[])(void) = {(void (*)(void))0x20010000, reset};
 
 int main(void) {
   static float input[INPUTS], output[1];

@@ -61,9 +61,9 @@ def peers(model: Any, inputs: int, command: str) -> Cost:
         np.float32(scaler.factors),
     )
     states = [graph.input(name, np.float32, shape) for name in names]
-    _, *after = graph.node(
-        layer.cell.upper(), [x, *node_weights(layer, 0), "", *states], 1 + len(names), **node_attributes(layer)
-    )
+    attributes = node_attributes(layer)
+    del attributes["direction"]  # the generator's GRU takes only the default, and only unnamed
+    _, *after = graph.node(layer.cell.upper(), [x, *node_weights(layer, 0), "", *states], 1 + len(names), **attributes)
     y = op("Add", op("MatMul", after[0], predictor.dense.weight.data.T), predictor.dense.bias.data)
     graph.output("y", op("Add", op("Mul", y, np.float32(target.scale)), np.float32(target.mean)), np.float32, [1, 1, 1])
     for name, state in zip(names, after, strict=True):

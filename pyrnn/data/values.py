@@ -85,7 +85,7 @@ class Values:
             return
         raw, lengths = self.take(batch)
         step, feature = np.argwhere(np.isinf(derived) if gaps else ~np.isfinite(derived))[0]
-        place = locate(self.name, lengths, step, self._original(batch.rows), batch.start)
+        place = locate(self.name, lengths, int(step), self._original(batch.rows), batch.start)
         label = repr(self.columns[feature]) if self.columns and len(self.columns) == self.width else feature
         value = raw[step, feature]
         problem = (

@@ -98,7 +98,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def _reduced(self, how: str, axis: int, keepdims: bool, where: Any, initial: float) -> Any:
         runs = _rearranged(partial(np.moveaxis, source=axis, destination=-1), _where(where, self, initial))
-        shape = np.empty(self.shape).sum(axis, keepdims=keepdims, where=False).shape
+        shape = np.add.reduce(np.zeros(self.shape), axis, keepdims=keepdims).shape
         return Traced(reduce_runs(runs.tensor, how, self.shape[axis]), shape)
 
 

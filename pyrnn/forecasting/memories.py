@@ -66,7 +66,8 @@ class Memory:
         if not _varies(self.end.values):
             return 0
         near = _close(series.values, self.end.values[-1], self.end.values).all(axis=1)
-        return next((int(end) for end in np.flatnonzero(near)[:MOST_ENDS] + 1 if self._ends_at(series, end)), 0)
+        ends = (np.flatnonzero(near)[:MOST_ENDS] + 1).tolist()
+        return next((end for end in ends if self._ends_at(series, end)), 0)
 
     def presumed_steps(self, series: Series, horizon: int) -> int:
         """The same for a series that was not recognised. Its dates decide if they leave something to forecast, as it

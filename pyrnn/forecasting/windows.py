@@ -47,7 +47,7 @@ class Survey:
         order = np.argsort(self.ranks.ravel())
         series, features = np.unravel_index(order[:: 1 + len(order) // SAMPLED_LANES], self.ranks.shape)
         return [
-            self._real(i, slice(-SAMPLED_STEPS, None), slice(j, j + 1))[:, 0]
+            self._real(int(i), slice(-SAMPLED_STEPS, None), slice(j, j + 1))[:, 0]
             for i, j in zip(series, features, strict=True)
         ]
 
@@ -104,7 +104,8 @@ class Windows:
 
     def _places(self, keys: Array) -> Places:
         ranks, origins = np.divmod(keys, self._span)
-        return Places(*np.divmod(self._lanes_by_rank[ranks], self.lanes.width), origins)
+        series, features = np.divmod(self._lanes_by_rank[ranks], self.lanes.width)
+        return Places(series, features, origins)
 
     def _is_real(self, places: Places, values: Array) -> Array:
         ranges = self._ranges[places.series, :, places.features]

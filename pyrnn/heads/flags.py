@@ -61,7 +61,7 @@ class Flags(Labelled):
         for batch in targets.blocks():
             raw, lengths = targets.take(batch)
             if len(wrong := np.argwhere((raw != 0) & (raw != 1) & (raw == raw))):
-                place = locate(targets.name, lengths, wrong[0, 0], batch.rows, batch.start)
+                place = locate(targets.name, lengths, int(wrong[0, 0]), batch.rows, batch.start)
                 raise ValueError(f"{place} holds {raw[tuple(wrong[0])]}, but multilabel targets must be 0 or 1")
         return Scaler([0.0] * self.size, [1.0] * self.size, [self.size], None).column(targets, dtype, gaps=True)
 

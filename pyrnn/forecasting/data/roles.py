@@ -100,7 +100,7 @@ def _usual_categories(tables: list[Table], column: str) -> list[str]:
     for table in tables:
         codes, found = table.categories(column, check=True)
         for category, count in zip(found, np.bincount(codes[codes >= 0], minlength=len(found)), strict=True):
-            counts[category] += count
+            counts[category] += int(count)
     return sorted(sorted(counts, key=lambda category: (-counts[category], category))[:MOST_CATEGORIES])
 
 

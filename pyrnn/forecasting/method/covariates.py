@@ -78,7 +78,7 @@ class Covariates:
 
     def expanded(self, scaled: Array, columns: Sequence[int]) -> Array:
         """From (all columns, ...) to (..., width), with a flag for each category."""
-        parts = [np.empty((*scaled.shape[1:], 0), np.float32)]
+        parts: list[Array] = [np.empty((*scaled.shape[1:], 0), np.float32)]
         for column in columns:
             values, size = scaled[column, ..., None], self.sizes[column]
             parts.append(values == np.arange(size, dtype=np.float32) if size else values)
