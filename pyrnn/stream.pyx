@@ -112,7 +112,7 @@ cdef class Stream:
         shapes = state_shapes(self)
         if len(shapes) == 2 and not (isinstance(state, (tuple, list)) and len(state) == 2):
             raise TypeError(f"the state of an LSTM must be a pair (h, c), got {type(state).__name__}")
-        parts = [np.require(checks.real_array("state", p), self.dtype, "CA") for p in (state if len(shapes) == 2 else [state])]
+        parts = [np.require(checks.real_array("state", p), self.dtype, ["C", "A"]) for p in (state if len(shapes) == 2 else [state])]
         for part, shape in zip(parts, shapes):
             if part.shape != shape and not (self.batch_size is None and part.shape == shape[::2]):
                 raise ValueError(f"state must have shape {shape} (layers, batch, size), got {part.shape}")
@@ -186,7 +186,7 @@ cdef inline bint is_block(Stream stream, array) noexcept:
 
 
 cdef converted(Stream stream, name, value, bint block):
-    array = np.require(checks.real_array(name, value), stream.dtype, "CAE")
+    array = np.require(checks.real_array(name, value), stream.dtype, ["C", "A", "E"])
     if is_block(stream, array) if block else fits(stream, array, ONE_STEP, stream.input_size):
         return array
     axes = [stream.batch_size] * (stream.batch_size is not None) + ["time"] * block + [stream.input_size]
