@@ -26,22 +26,32 @@ PYRNN_INLINE V exp2_slope(V f) {
   }
 }
 
+template <class V>
+constexpr int kMantissaBits = std::numeric_limits<Scalar<V>>::digits - 1;
+template <class V>
+constexpr double kExponentBias = std::numeric_limits<Scalar<V>>::max_exponent - 1;
+
+/// Adding this rounds to a whole number n, and leaves n's biased exponent in the low bits.
+template <class V>
+PYRNN_INLINE V rounder() {
+  return constant<V>(1.5 * static_cast<double>(1ULL << kMantissaBits<V>) + kExponentBias<V>);
+}
+
+/// 2^n, from such a sum.
+template <class V>
+PYRNN_INLINE V power_of_two(V rounded) {
+  using Bits = Vec<std::conditional_t<kSingle<V>, std::uint32_t, std::uint64_t>>;
+  return reinterpret_cast<V>(reinterpret_cast<Bits>(rounded) << kMantissaBits<V>);
+}
+
 /// exp(Scale x) + Offset. With Offset = -1 nothing cancels near 0, which is what keeps tanh accurate there.
 template <int Scale, int Offset, class V>
 PYRNN_INLINE V exp_plus(V x) {
-  using Limits = std::numeric_limits<Scalar<V>>;
-  using Bits = Vec<std::conditional_t<kSingle<V>, std::uint32_t, std::uint64_t>>;
-  constexpr int kMantissa = Limits::digits - 1;
-  constexpr double kBias = Limits::max_exponent - 1;
   constexpr double kToBase2 = Scale * std::numbers::log2e;
-  constexpr double kLimit = kBias / (kToBase2 < 0 ? -kToBase2 : kToBase2);
-  // Adding this rounds to a whole number n, and leaves n's biased exponent in the low bits.
-  const V rounder = constant<V>(1.5 * static_cast<double>(1ULL << kMantissa) + kBias);
-
+  constexpr double kLimit = kExponentBias<V> / (kToBase2 < 0 ? -kToBase2 : kToBase2);
   x = at_most(at_least(x, constant<V>(-kLimit)), constant<V>(kLimit));
-  const V rounded = fma(x, constant<V>(kToBase2), rounder);
-  const V fraction = fma(x, constant<V>(kToBase2), rounder - rounded);
-  const V power = reinterpret_cast<V>(reinterpret_cast<Bits>(rounded) << kMantissa);
+  const V rounded = fma(x, constant<V>(kToBase2), rounder<V>());
+  const V fraction = fma(x, constant<V>(kToBase2), rounder<V>() - rounded), power = power_of_two(rounded);
   if constexpr (Offset == -1) return fma(power * fraction, exp2_slope(fraction), power - 1);
   else return fma(power, fma(fraction, exp2_slope(fraction), constant<V>(1)), constant<V>(Offset));
 }
@@ -65,7 +75,9 @@ PYRNN_INLINE V exp2_of_negative(V x) {
     return _mm512_scalef_ps(fma(fraction, exp2_slope(fraction), constant<V>(1)), x - fraction);
   }
 #endif
-  return exp(x * constant<V>(std::numbers::ln2));
+  x = at_least(x, constant<V>(-kExponentBias<V>));
+  const V rounded = x + rounder<V>(), fraction = x + (rounder<V>() - rounded);
+  return power_of_two(rounded) * fma(fraction, exp2_slope(fraction), constant<V>(1));
 }
 
 template <class V>
@@ -124,7 +136,7 @@ template <class V>
 PYRNN_INLINE V log(V x) {
   using Limits = std::numeric_limits<Scalar<V>>;
   using Bits = decltype(x < x);
-  constexpr int kMantissa = Limits::digits - 1;
+  constexpr int kMantissa = kMantissaBits<V>;
   const auto bits = reinterpret_cast<Bits>(abs(x));
   const Bits exponent = (bits - reinterpret_cast<Bits>(constant<V>(1 / std::numbers::sqrt2))) >> kMantissa;
   const V mantissa = reinterpret_cast<V>(bits - exponent * (Scalar<Bits>{1} << kMantissa));
