@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import pyrnn
-from benchmarks.scores import entities, forecasting, images, sensors, signals, text, topics, transcription
+from benchmarks.scores import cells, entities, forecasting, images, sensors, signals, text, topics, transcription
 from benchmarks.scores.trial import Trial
 
 JOBS = (
@@ -21,6 +21,7 @@ JOBS = (
     | images.JOBS
     | sensors.JOBS
     | forecasting.JOBS
+    | cells.JOBS
 )
 
 
