@@ -24,13 +24,13 @@ def draw(jobs: list[Record], cpu: str) -> Figure:
         bars = axes.barh(places + shift, [job["speedup"][stage] for job in jobs], THICKNESS, color=colour, label=stage)
         axes.bar_label(bars, fmt="%.1fx", padding=3, fontsize=8)
     axes.axvline(1, color="0.25", linewidth=0.8, linestyle="--")
-    axes.set_xticks([1], ["PyTorch"])
+    axes.set_xticks([1], ["peer"])
     axes.set_yticks(places, [job["job"] for job in jobs])
     axes.invert_yaxis()
     axes.margins(x=0.08, y=0.03)
     axes.tick_params(length=0, labelsize=9)
     axes.spines[:].set_visible(False)
-    figure.suptitle(f"Speed-up over tuned PyTorch {report.on(threads)} ({cpu})", fontsize=10)
+    figure.suptitle(f"Speed-up over the faster of PyTorch and JAX {report.on(threads)} ({cpu})", fontsize=10)
     figure.legend(loc="outside right center", frameon=False, fontsize=9)
     return figure
 

@@ -1,4 +1,4 @@
-"""Whole jobs on real data: `fit` and `predict` against tuned PyTorch, with one recipe for both."""
+"""Whole jobs on real data: `fit` and `predict` against tuned PyTorch and JAX, with one recipe for all."""
 
 import math
 from argparse import Namespace
@@ -11,9 +11,10 @@ from typing import Any
 
 from benchmarks import datasets, report
 from benchmarks.report import Record
-from benchmarks.trial import LIBRARIES, Trial
+from benchmarks.trial import COMPILING, LIBRARIES, Trial
 
 STAGES = ("fit", "predict")
+RACED = LIBRARIES | COMPILING
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,14 @@ def run(threads: int, options: Namespace) -> list[Record]:
     records = [_measure(name, options.data / name, threads, options.seeds) for name in options.jobs]
     seeds = f", median time and mean score of {options.seeds} seeds" if options.seeds > 1 else ""
     report.table(
-        f"Whole jobs {report.on(threads)}: pyrnn / PyTorch{seeds}",
-        ["job", "model", "fit", "speed-up", "predict", "speed-up", "score"],
+        f"Whole jobs {report.on(threads)}: pyrnn / PyTorch / JAX{seeds}",
+        ["job", "model", "fit", "speed-up", "predict", "speed-up", "score", "JAX compiles"],
         map(_row, records),
     )
     for stage in STAGES:
-        report.summary(f"`{stage}`", [record["speedup"][stage] for record in records])
+        report.summary(f"`{stage}`, over the faster peer", [record["speedup"][stage] for record in records])
+        times = [record["seconds"][stage] for record in records]
+        report.summary(f"`{stage}`, over PyTorch", [each["PyTorch"] / each["pyrnn"] for each in times])
     return records
 
 
@@ -109,14 +112,16 @@ def _measure(name: str, folder: Path, threads: int, seeds: int) -> Record:
     job = JOBS[name]
     train, test = job.load(folder, "train"), job.load(folder, "test")
     questions = {"predict": job.metric.question(test[0])}
-    runs = [Trial(job.model, job.options | {"random_state": s}, train, questions).run(threads) for s in range(seeds)]
-    seconds = {stage: {lib: median(r[lib].seconds[stage] for r in runs) for lib in LIBRARIES} for stage in STAGES}
+    trials = [Trial(job.model, job.options | {"random_state": seed}, train, questions) for seed in range(seeds)]
+    runs = [trial.run(threads, RACED) for trial in trials]
+    seconds = {stage: {lib: median(r[lib].seconds[stage] for r in runs) for lib in RACED} for stage in STAGES}
     return {
         "job": name,
         "threads": threads,
         "seconds": seconds,
-        "speedup": {stage: pair["PyTorch"] / pair["pyrnn"] for stage, pair in seconds.items()},
-        "scores": {lib: [job.metric.grade(r[lib].answers["predict"], *test) for r in runs] for lib in LIBRARIES},
+        "speedup": {stage: min(each["PyTorch"], each["JAX"]) / each["pyrnn"] for stage, each in seconds.items()},
+        "compile": median(r["JAX"].compiling for r in runs),
+        "scores": {lib: [job.metric.grade(r[lib].answers["predict"], *test) for r in runs] for lib in RACED},
     }
 
 
@@ -127,4 +132,4 @@ def _row(record: Record) -> list[str]:
         durations = map(report.duration, record["seconds"][stage].values())
         row += [" / ".join(durations), report.times(record["speedup"][stage])]
     scores = " / ".join(f"{mean(scores):.3f}" for scores in record["scores"].values())
-    return [*row, f"{scores} {job.metric.name}"]
+    return [*row, f"{scores} {job.metric.name}", report.duration(record["compile"])]

@@ -1,4 +1,4 @@
-"""Times a whole model in pyrnn or in PyTorch, from raw data to answers."""
+"""Times a whole model in pyrnn or in a peer, from raw data to answers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ from benchmarks.process import isolated
 from benchmarks.timing import fastest, seconds
 
 LIBRARIES = {"pyrnn": "pyrnn", "PyTorch": "benchmarks.torch_models"}
+COMPILING = {"JAX": "benchmarks.jax_models"}  # these fit twice, and what the first takes longer is their compile time
 
-# The PyTorch models have only this recipe, so pyrnn is held to it wherever it has the option.
+# The peers' models have only this recipe, so pyrnn is held to it wherever it has the option.
 COMMON_RECIPE = {
     "batch_size": 32,
     "clip_norm": 1.0,
@@ -35,6 +36,7 @@ COMMON_RECIPE = {
 class Outcome:
     seconds: dict[str, float]  # of "fit" and of each question
     answers: dict[str, Any]
+    compiling: float  # seconds
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,9 @@ class Trial:
     data: tuple[Any, ...]  # the arguments of `fit`
     questions: dict[str, Callable[[Any], Any]]  # each takes the fitted model
 
-    def run(self, threads: int) -> dict[str, Outcome]:
+    def run(self, threads: int, libraries: dict[str, str] = LIBRARIES) -> dict[str, Outcome]:
         """Each library's outcome, from a process of its own."""
-        return {name: isolated(threads, self._measure, module, threads) for name, module in LIBRARIES.items()}
+        return {name: isolated(threads, self._measure, module, threads) for name, module in libraries.items()}
 
     def _measure(self, module: str, threads: int) -> Outcome:
         library = import_module(module)
@@ -54,10 +56,12 @@ class Trial:
         kind = getattr(library, self.model)
         options = recipe_for(kind) | self.options
         kind(**options | {"epochs": 1}).fit(*map(_taste, self.data))  # so that lazy imports and set-up are not timed
+        first = seconds(partial(kind(**options).fit, *self.data)) if module in COMPILING.values() else 0.0
         model = kind(**options)
         fit = seconds(partial(model.fit, *self.data))
         calls = {name: partial(question, model) for name, question in self.questions.items()}
-        return Outcome({"fit": fit} | fastest(calls), {name: call() for name, call in calls.items()})
+        times = {"fit": fit} | fastest(calls)
+        return Outcome(times, {name: call() for name, call in calls.items()}, compiling=max(first - fit, 0.0))
 
 
 def recipe_for(kind: Any) -> dict[str, Any]:

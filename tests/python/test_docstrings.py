@@ -73,6 +73,7 @@ def test_a_public_name_has_an_example(name):
     assert not lacking
 
 
+@pytest.mark.skipif(not (ROOT / "pyrnn").is_dir(), reason="needs the source, which a wheel lacks")
 def test_the_streams_stub_has_the_examples_of_its_source():
     """`help` reads the compiled module, and an editor the stub."""
     source = (ROOT / "pyrnn/stream.pyx").read_text("utf-8")

@@ -33,6 +33,10 @@ def test_a_dead_stretch_spoils_no_series_in_any_unit(dead, unit):
     assert model.predict(np.full(30, unit * dead)) / unit == pytest.approx([dead] * 7, rel=0.05, abs=0)
 
 
+def test_a_series_of_the_smallest_numbers_is_forecast():
+    assert Forecaster(epochs=1).fit([2e-313, 0.0]).predict() == pytest.approx([0], abs=1e-310)
+
+
 def test_intermittent_demand_adds_up():
     rng = np.random.default_rng(0)
     rates = rng.uniform(0.05, 1.5, 200)

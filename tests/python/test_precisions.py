@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import VARIANTS, assert_close, assert_same, random_layer, run_python
-from peers import torch
+from peers import needs_torch, torch
 from toys import JOBS, fitted, outputs
 
 import pyrnn
@@ -51,6 +51,7 @@ def test_int8_sums_do_not_saturate_and_nan_shows():
     np.testing.assert_allclose(layer(x)[0][:, 0], [[4096, -4096], [-4096, 4096], [0, 0], [np.nan] * 2], rtol=1e-6)
 
 
+@needs_torch
 def test_without_a_dot_product_float32_runs_on_the_rounded_weights():
     assert run_python(__file__, PYRNN_ISA="baseline").count("float32 kernels run on the rounded weights") == 2
 

@@ -96,6 +96,7 @@ except OSError as error:
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
 def test_saving_keeps_a_files_permissions_and_links(saved):
     saved.chmod(0o600)
     (link := saved.with_name("latest")).symlink_to(saved)

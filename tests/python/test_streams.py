@@ -160,6 +160,7 @@ def test_a_batched_step_takes_an_array_of_tokens():
 
 
 def test_cython_code_can_cimport_a_nogil_step(tmp_path, monkeypatch):
+    pytest.importorskip("Cython")
     monkeypatch.chdir(tmp_path)
     Path("user.pyx").write_text("""
 from pyrnn.stream cimport Stream

@@ -69,7 +69,7 @@ class Corrections(Horizon):
     def input_sizes(self) -> tuple[int, int]:
         """Of the context, and of each step ahead."""
         steps = self.window + self.steps
-        cut = Cut(np.ones((1, steps)), np.zeros((1, steps, len(self.covariates.sizes))), np.zeros(1, int))
+        cut = Cut(np.zeros((1, steps)), np.zeros((1, steps, len(self.covariates.sizes))), np.zeros(1, int))
         frame = self.framing.frame(cut, self.covariates)
         return self._context(frame).shape[1], self._ahead(frame, self.ridge.predict(frame, self.covariates)).shape[2]
 
