@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,21 +12,19 @@ from benchmarks import datasets
 from benchmarks.scores.trial import Job, Scores, Trial, with_defaults
 
 
-def shakespeare(trial: Trial) -> Scores:
+def shakespeare(trial: Trial, **options: Any) -> Scores:
     train, dev, test = (
         datasets.read_text(trial.data / "tiny_shakespeare", split) for split in ("train", "dev", "test")
     )
-    model = trial.fit(pyrnn.LanguageModel(hidden_size=384, epochs=12, learning_rate=1e-2, weight_decay=0.04), train)
+    model = trial.fit(pyrnn.LanguageModel(**options), train)
     yield "nats a character on dev", math.log(model.perplexity(dev))
     if trial.split == "test":
         yield "on dev + test", math.log(model.perplexity(dev + test))
 
 
-def pronunciation(trial: Trial) -> Scores:
+def pronunciation(trial: Trial, **options: Any) -> Scores:
     read = partial(datasets.read_pronunciations, trial.data / "cmudict_g2p")
-    model = pyrnn.Seq2Seq(
-        cell="lstm", hidden_size=192, num_layers=2, dropout=0.15, batch_size=128, epochs=14, weight_decay=0.05
-    )
+    model = pyrnn.Seq2Seq(cell="lstm", num_layers=2, weight_decay=0.05, **options)
     trial.fit(model, *read("train"))
     listed = defaultdict(list)
     for word, phones in zip(*read(trial.split), strict=True):
@@ -60,6 +59,11 @@ def translation(trial: Trial) -> Scores:
 JOBS: dict[str, Job] = {
     "ud_english_ewt": partial(with_defaults, pyrnn.ManyToMany, datasets.read_tagged, "ud_english_ewt"),
     "tiny_shakespeare": shakespeare,
-    "cmudict_g2p": pronunciation,
+    "tiny_shakespeare_short": partial(shakespeare, epochs=7, weight_decay=0.08),
+    "tiny_shakespeare_long": partial(shakespeare, hidden_size=384, epochs=12, weight_decay=0.12, learning_rate=1.5e-2),
+    "cmudict_g2p_short": partial(
+        pronunciation, hidden_size=160, dropout=0.1, optimizer="muon", learning_rate=1e-2, batch_size=256, epochs=6
+    ),
+    "cmudict_g2p": partial(pronunciation, hidden_size=192, dropout=0.15, batch_size=128, epochs=14),
     "tatoeba_en_zh": translation,
 }
