@@ -36,6 +36,11 @@ pyrnn_add_kernels(pyrnn_core baseline 16)
 if(PYRNN_ON_X86)
   set(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # GCC 12 warns about its own AVX-512 header
+  if(PYRNN_SANITIZE)  # instrumenting takes a minute, which is wasted on kernels that this CPU cannot run
+    include(CheckCXXSourceRuns)
+    check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx512f"); }]] PYRNN_RUNS_AVX512)
+    list(APPEND avx512 $<$<NOT:$<BOOL:${PYRNN_RUNS_AVX512}>>:-fno-sanitize=all>)
+  endif()
   pyrnn_add_kernels(pyrnn_core avx2 32 -mavx2 -mfma)
   pyrnn_add_kernels(pyrnn_core avx2_int8 32 -mavx2 -mfma -DPYRNN_DOT=ShortPairs)
   pyrnn_add_kernels(pyrnn_core avx2_vnni 32 -mavx2 -mfma -mavxvnni -DPYRNN_DOT=OffsetByteQuads)

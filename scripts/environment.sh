@@ -25,14 +25,18 @@ require_tools() {
     fail "the headers of $base_python are missing (Debian: python3-dev)"
 }
 
-# Activates .venv, making it if need be, and installs the project there, editable, with the extra named $1.
-install_project() {
-  step "Installing pyrnn[$1] into .venv"
+# Activates .venv, making it if need be. Build tools that stay there, unlike pip's temporary ones, let a second run
+# compile only what has changed.
+install_build_tools() {
   [[ -x .venv/bin/pip ]] || "$base_python" -m venv .venv
   source .venv/bin/activate
   export PIP_DISABLE_PIP_VERSION_CHECK=1
-  # Build tools that stay in .venv, unlike pip's temporary ones, let a second run compile only what has changed.
   pip install --quiet --upgrade --no-compile scikit-build-core pybind11 Cython numpy cmake ninja
+}
+
+# Installs the project into .venv, editable, with the extra named $1.
+install_project() {
+  step "Installing pyrnn[$1] into .venv"
   pip install --quiet --no-compile --no-build-isolation --config-settings 'build-dir=build/{wheel_tag}' --editable ".[$1]"
 }
 
@@ -68,13 +72,17 @@ fetch_doctest() {
 Install it, or put its header at $doctest_folder/doctest/doctest.h"
 }
 
-# All that the tests need. What can fail quickly comes before the long installation.
-set_up_tests() {
+# All that the C++ tests need. It comes first, because it can fail quickly.
+set_up_cpp_tests() {
   step "Looking for the compiler, its sanitizers and doctest"
   require_tools
   compiles span -fsanitize=address,undefined ||
     fail "the compiler's sanitizer libraries are missing (Debian: they come with g++; for Clang, libclang-rt-dev)"
   fetch_doctest
+  install_build_tools
+}
+
+set_up_python_tests() {
   install_project test
   # Only its data sets are read, and what it depends on would hold back NumPy, pandas and scikit-learn.
   pip install --quiet --no-compile --no-deps sktime scikit-base

@@ -81,7 +81,7 @@ class ProgramStream final : public AnyProgramStream {
 
 /// From raw (sequences, steps, inputs) to the scores after each step.
 template <class T>
-py::object run(ProgramStream<T>& stream, handle raw_array) {
+py::object run_steps(ProgramStream<T>& stream, handle raw_array) {
   const Index batch = stream.sizes.batch, inputs = stream.sizes.inputs, width = stream.program.scores.width;
   const auto raw = elements<const double>(raw_array, "raw", {batch, kAny, inputs});
   const Index steps = std::ssize(raw) / (batch * inputs);
@@ -206,7 +206,7 @@ template <class T>
 void bind_program(py::module_& module) {
   using Stream = ProgramStream<T>;
   py::class_<Stream>(module, "Runner")
-      .def("run", run<T>)
+      .def("run", run_steps<T>)
       .def("stream",
            [](Stream& self, Index /*batch*/) { return py::capsule(static_cast<AnyStream*>(&self), kStreamCapsule); })
       .def_property_readonly("states",

@@ -108,7 +108,9 @@ Problem::Problem(const Architecture& architecture, std::vector<Index> sequence_l
   }
   for (Index pass = 0; pass < shape.pass_count(); ++pass) {
     for (const ParameterShape& s : shape.parameter_shapes(pass / shape.direction_count())) {
-      inputs[parameter_name(s.name, pass)] = random.values(s.size(), 1 / std::sqrt(most(s.columns, 4)));
+      // A norm undoes the scale of the weights, so its gain must keep a long recurrence from being chaotic.
+      const Index terms = std::string_view(s.name) == "gain_hh" ? 256 : most(s.columns, 4);
+      inputs[parameter_name(s.name, pass)] = random.values(s.size(), 1 / std::sqrt(terms));
     }
   }
 }

@@ -64,7 +64,9 @@ struct Setting {
 void check_cells(const Setting& setting) {
   const Threads one(1);  // test_threads.cpp compares other counts with this one
   for (Variant& variant : variants(5, setting.hidden)) {
-    INFO(variant.name, " of ", setting.hidden, " units");
+    // The norm of two numbers is all but a step, which finite differences cannot follow.
+    if (variant.shape.layer_norm) variant.shape.hidden = most(setting.hidden, 3);
+    INFO(variant.name, " of ", variant.shape.hidden, " units");
     variant.shape.layers = setting.layers;
     variant.shape.directions = setting.directions;
     Problem problem(variant.shape, setting.lengths, setting.table_rows);

@@ -11,10 +11,11 @@ constexpr int kGuard = -777;
 template <class T>
 std::vector<T> plain_panels(const std::vector<T>& b, Index k, Index n) {
   const Index panel = kernels<T>().panel;
-  std::vector<T> panels(round_up(n, panel) * k);
-  for (Index i = 0; i < k * n; ++i) {
-    const Index row = i / n, column = i % n;
-    panels[(column / panel * k + row) * panel + column % panel] = b[i];
+  const Index padded = round_up(n, kernels<T>().lanes);
+  std::vector<T> panels(round_up(n, panel) * k, kGuard);
+  for (Index i = 0; i < k * padded; ++i) {
+    const Index row = i / padded, column = i % padded;
+    panels[(column / panel * k + row) * panel + column % panel] = column < n ? b[row * n + column] : 0;
   }
   return panels;
 }

@@ -79,7 +79,7 @@ TEST_CASE("shares of a bidirectional stack with dropout and a table") {
 
 TEST_CASE("a team that splits the units") {
   for (const Variant& variant : distinct_variants(5, 221)) {
-    if (variant.shape.cell == Cell::kElman) continue;  // too little work at this size
+    if (variant.shape.cell == Cell::kElman || variant.shape.cell == Cell::kMinGru) continue;  // too little work
     INFO(variant.name);
     Problem problem(variant.shape, {96, 0, 67});
     problem.dropout.recurrent = 0.3;
