@@ -59,7 +59,7 @@ bool sum_moves(Matrix<const T> move_odds, const T* odds, const T* peaks, T* sums
   Vec<T> faint{};
   each_vector<T>({0, move_odds.columns}, [&](Index at, Index count) PYRNN_LAMBDA {
     const Vec<T> total = sum_of_rows(move_odds, odds, at, count);
-    faint = first_lanes<T>(count) & (total < kFaint<T>) ? broadcast(T{1}) : faint;
+    faint = (first_lanes<T>(count) & (total < kFaint<T>)) ? broadcast(T{1}) : faint;
     store(sums + at, total, count);
     store(log_sums + at, log(total) + load(peaks + at, count), count);
   });

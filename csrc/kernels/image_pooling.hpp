@@ -30,7 +30,8 @@ void max_of_squares(Squares squares, const T* x, T* y) {
     Vec<T> best = load(x + corner, count);
     each_pixel(squares, corner, [&](Index pixel) PYRNN_LAMBDA {
       const Vec<T> value = load(x + pixel, count);
-      best = (value > best) | (value != value) ? value : best;  // NOLINT(misc-redundant-expression): a NaN must show
+      // NOLINTNEXTLINE(misc-redundant-expression): a NaN must show
+      best = ((value > best) | (value != value)) ? value : best;
     });
     store(y + pooled, best, count);
   });

@@ -68,7 +68,7 @@ def continued(piece: Any, started: bool, tokenizer: str) -> Any:
     """A piece of a text in spaced words. Only the text's first word gets a space that it did not have."""
     if isinstance(piece, str):
         return _SPACED[tokenizer](piece if started or not piece else " " + piece)
-    if started or not len(piece) or not isinstance(piece[0], str):
+    if started or not len(piece) or not isinstance(piece[0], str) or piece[0].isspace():
         return piece
     return [" " + piece[0].removeprefix(" "), *piece[1:]]
 

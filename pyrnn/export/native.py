@@ -97,6 +97,8 @@ class ModelStep:
             raise ValueError("this model reads no sequence, so there is nothing to stream; call predict")
         with untaped(), Carry(predictor.network):  # its error names the part that looks ahead
             predictor.network.forward(predictor.inputs.example(predictor.dtype, lengths=(1, 1)))
+        if predictor.options.network:
+            _check_steps_add_up(predictor)
         self.raw, self.runs_network = RawRow(predictor.inputs), False
         with suppress(NotExportable, NetworkError):
             lowering, example = NativeLowering(predictor.dtype), predictor.example()
@@ -130,6 +132,29 @@ class ModelStep:
         self.program = lowering.compiled(inputs)
         first = lowering.offsets[odds.buffer] + odds.start
         self.odds = slice(first, first + odds.width)  # of the state: what the head finds its probabilities from
+
+
+def _check_steps_add_up(predictor: Predictor) -> None:
+    """Users' own code can read across steps where no operation sees it, so a made-up sample must rule that out."""
+    steps, forward, carry = 3, predictor.network.forward, Carry(predictor.network)
+    _, sample = RawRow(predictor.inputs).made_up(steps, predictor.dtype)
+    with untaped():
+        whole = forward(sample).values[-1]
+        for t in range(steps):
+            with carry:
+                last = forward({name: _step_of(x, t) for name, x in sample.items()}).values[-1]
+    if not np.allclose(last, whole, rtol=1e-3, atol=1e-5, equal_nan=True):
+        raise ValueError(
+            "this network cannot stream: step by step, its forward gives other numbers than on a whole sequence, as "
+            "when it reads `lengths` or mixes steps in code of its own; use nn.pool or a recurrent layer for that"
+        )
+
+
+def _step_of(x: nn.Tensor, t: int) -> nn.Tensor:
+    if x.lengths is None:
+        return x
+    values, lengths = x.values[t : t + 1], np.ones(1, np.int64)
+    return Ids(values, lengths, x.bags) if isinstance(x, Ids) else nn.Tensor(values, lengths, x.shape)
 
 
 def decoder_step(predictor: Predictor) -> core.Program:

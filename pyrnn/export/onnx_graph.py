@@ -1,6 +1,7 @@
 """Writes an ONNX graph, a node at a time."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -95,6 +96,9 @@ class Graph:
 
     def save(self, path: PathLike, metadata: dict[str, Any]) -> None:
         """Each of the metadata's values is written as JSON."""
+        names = Counter(each.name for each in (*self._graph.input, *self._graph.output))
+        if taken := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"the graph needs the name {taken[0]!r} for itself; give that input another")
         helper = self._onnx.helper
         model = helper.make_model(
             self._graph,

@@ -48,7 +48,8 @@ MERGE_MODES: dict[str, Callable[..., nn.Tensor]] = {"sum": operator.add, "mul": 
 
 
 class Twin(nn.Module):
-    takes_ids = False
+    def takes_ids(self, place: int) -> bool:
+        return False
 
     def masked(self, *inputs: Any, **states: Any) -> list[Masked]:
         raise NotImplementedError
@@ -79,11 +80,12 @@ class Affine(nn.Module):
 
 
 class Embedding(Twin):
-    takes_ids = True
-
     def __init__(self, layer: Any) -> None:
         self.table = _filled(nn.Embedding(layer.input_dim, layer.output_dim, **_blank(layer)), *layer.get_weights())
         self.mask_zero = layer.mask_zero
+
+    def takes_ids(self, place: int) -> bool:
+        return True
 
     def masked(self, given: Masked) -> list[Masked]:
         return [Masked(self.table(given.x), given.x.values != 0 if self.mask_zero else None)]
@@ -91,10 +93,10 @@ class Embedding(Twin):
 
 class Masking(Twin):
     def __init__(self, layer: Any) -> None:
-        self.value = layer.mask_value
+        self.value = np.dtype(layer.compute_dtype).type(layer.mask_value)
 
     def masked(self, given: Masked) -> list[Masked]:
-        x, mask = given.x, (given.x.values != self.value).any(axis=1)
+        x, mask = given.x, (given.x.values.astype(self.value.dtype) != self.value).any(axis=1)
         kept = keras_steps.unmasked_steps(x, mask)
         return [Masked(keras_steps.at_all_steps(kept, steps_of(x, "Masking"), mask, holds=False), mask)]
 
@@ -106,21 +108,20 @@ class GlobalAverage(Twin):
 
 
 class Merge(Twin):
-    """Versions of Keras differ over inputs whose masks differ, and over the masked steps of a product."""
+    """A step counts if it does in any input."""
 
     def __init__(self, layer: Any) -> None:
         self.name, self.kind = layer.name, type(layer).__name__
 
     def masked(self, *given: Masked) -> list[Masked]:
         parts, masks = [x for x, _ in given], [mask for _, mask in given]
-        partial_masks = [mask for mask in masks if mask is not None and not mask.all()]
-        if partial_masks and (self.kind == "Multiply" or not all(np.array_equal(mask, masks[0]) for mask in masks)):  # type: ignore[arg-type]
-            refuse(f"the Keras layer {self.name!r}", ["its inputs have masked steps; pass sequences without padding"])
+        if self.kind == "Multiply" and not all(mask is None or mask.all() for mask in masks):
+            refuse(f"the Keras layer {self.name!r}", ["its inputs have masks, over which versions of Keras differ"])
         if self.kind in MERGES:
             merged = reduce(MERGES[self.kind], parts)
         else:
             merged = nn.concat(parts) if self.kind == "Concatenate" else mean_of(*parts)
-        return [Masked(merged, next((mask for mask in masks if mask is not None), None))]
+        return [Masked(merged, None if any(mask is None for mask in masks) else np.any(masks, axis=0))]  # type: ignore[arg-type]
 
 
 class Recurrent(Twin):
@@ -272,5 +273,7 @@ PARTS: dict[str, Callable[[Any, Shape], list[Part]]] = {
     "Dropout": lambda layer, shape: [partial(nn.dropout, rate=layer.rate)],
     "SpatialDropout1D": lambda layer, shape: [partial(nn.dropout, rate=layer.rate)],
     "ReLU": lambda layer, shape: [nn.relu],
-    **dict.fromkeys(["Activation", "GaussianNoise", "Identity"], lambda layer, shape: []),
+    **dict.fromkeys(
+        ["Activation", "AlphaDropout", "GaussianDropout", "GaussianNoise", "Identity"], lambda layer, shape: []
+    ),
 }

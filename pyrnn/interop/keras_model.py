@@ -33,15 +33,24 @@ class KerasModel(nn.Module):
         self._kinds = ["steps" if len(tensor.shape) > 2 else "rows" for tensor in model.inputs]  # or "ids"
         self._numbers = {id(tensor): i for i, tensor in enumerate(model.inputs)}
         self._results = [self._number_of(tensor) for tensor in model.outputs]
+        self._input_keys, self._output_keys = (_keys_of(getattr(model, end, None)) for end in ("input", "output"))
         del self._numbers
 
     def forward(self, *inputs: Any) -> Any:
-        """Takes a tensor or an array for each of the model's inputs. Gives a tensor, or for several outputs a list."""
+        """Takes a tensor or an array for each input, and gives a tensor or a list; or dicts, as the model does."""
+        if len(self._input_keys) > 1 or (inputs and isinstance(inputs[0], dict)):
+            if len(inputs) != 1 or not isinstance(inputs[0], dict) or sorted(inputs[0]) != self._input_keys:
+                raise ValueError(
+                    f"the model takes {f'one dict of {self._input_keys}' if self._input_keys else 'no dict'}"
+                )
+            inputs = tuple(inputs[0][key] for key in self._input_keys)
         if len(inputs) != len(self._kinds):
             raise ValueError(f"the model takes {len(self._kinds)} input(s) as separate arguments, got {len(inputs)}")
         results = [
             x for x, _ in self.masked(*(Masked(x, None) for x in map(self._tensor, inputs, self._kinds, strict=False)))
         ]
+        if self._output_keys:
+            return dict(zip(self._output_keys, results, strict=True))
         return results[0] if len(results) == 1 else results
 
     def masked(self, *inputs: Masked) -> list[Masked]:
@@ -60,15 +69,15 @@ class KerasModel(nn.Module):
         ):
             return
         rng, batch = np.random.default_rng(0), []
-        for kind, tensor in zip(self._kinds, model.inputs, strict=True):
+        for place, (kind, tensor) in enumerate(zip(self._kinds, model.inputs, strict=True)):
             shape = [size or (PROBED_STEPS if axis else 2) for axis, size in enumerate(tensor.shape)]
             x = np.ones(shape, np.int64) if kind == "ids" else rng.normal(size=shape).astype(np.float32)
             if kind != "rows" and len(shape) > 1:
-                x[:, 1::3] = 0
+                x[:, 1 :: 3 + place] = 0
             batch.append(x)
-        want = model.predict_on_batch(batch if len(batch) > 1 else batch[0])
-        want = [want[name] for name in sorted(want)] if isinstance(want, dict) else _listed(want)
-        for ours, theirs in zip(_listed(self(*batch)), want, strict=True):
+        given: list[Any] = [dict(zip(self._input_keys, batch, strict=True))] if self._input_keys else batch
+        want = model.predict_on_batch(given if len(given) > 1 else given[0])
+        for ours, theirs in zip(_listed(self(*given)), _listed(want), strict=True):
             if not np.allclose(np.asarray(ours), theirs, rtol=0, atol=1e-3 * np.abs(theirs).max()):
                 refuse(f"the Keras model {model.name!r}", ["this version of Keras passes its masks on in another way"])
 
@@ -78,7 +87,11 @@ class KerasModel(nn.Module):
             return x
         if kind == "ids" and isinstance(x, np.ndarray) and x.dtype.kind == "f" and (x == x.round()).all():
             x = x.astype(np.int64)  # Keras's inputs are floats unless they say otherwise
-        return nn.tensor(x) if kind == "rows" else nn.sequences(x)
+        return (
+            nn.tensor(x)
+            if kind == "rows" or (kind == "ids" and isinstance(x, np.ndarray) and x.ndim == 1)
+            else nn.sequences(x)
+        )
 
     def _number_of(self, tensor: Any) -> int:
         """Adds the calls that lead to a symbolic tensor."""
@@ -91,23 +104,26 @@ class KerasModel(nn.Module):
             own = Node(layer.name, [*map(self._number_of, inputs)], [*map(self._number_of, states)], passes_masks)
             if layer.name not in self.layers:
                 self.layers[layer.name] = KerasModel(layer) if is_model else twin_of(layer, inputs[0].shape)
-            for number in own.inputs:
-                if number < len(self._kinds) and self._kinds[number] == "rows" and self.layers[layer.name].takes_ids:
+            for place, number in enumerate(own.inputs):
+                if (
+                    number < len(self._kinds)
+                    and self._kinds[number] == "rows"
+                    and self.layers[layer.name].takes_ids(place)
+                ):
                     self._kinds[number] = "ids"
             self._nodes.append(own)
             for output in node.outputs:
                 self._numbers[id(output)] = len(self._numbers)
         return self._numbers[id(tensor)]
 
-    @property
-    def takes_ids(self) -> bool:
-        return self._kinds == ["ids"]
+    def takes_ids(self, place: int) -> bool:
+        return self._kinds[place] == "ids"
 
 
 def _arguments(layer: Any, node: Any) -> tuple[list[Any], list[Any]]:
     """The symbolic inputs of a call, and any first state."""
     first, *others = node.arguments.args or [None]
-    inputs, options = list(first) if isinstance(first, (list, tuple)) else [first], dict(node.arguments.kwargs)
+    inputs, options = _listed(first), dict(node.arguments.kwargs)
     states = options.pop("initial_state", None)
     own_masks = [getattr(each, "_keras_mask", None) for each in inputs]
     if all(any(mask is own for own in [*own_masks, None]) for mask in _listed(options.get("mask"))):
@@ -116,10 +132,17 @@ def _arguments(layer: Any, node: Any) -> tuple[list[Any], list[Any]]:
         f"it is called with {name}" for name, value in options.items() if value is not None and value is not False
     ]
     if others or not all(hasattr(each, "_keras_history") for each in inputs):
-        problems.append(f"{type(layer).__name__} is called with more than its inputs")
+        problems.append(f"{type(layer).__name__} is called with more than its inputs; for a + b, use layers.Add")
     refuse(f"the Keras layer {layer.name!r}", problems)
     return inputs, [] if states is None else _listed(states)
 
 
+def _keys_of(thing: Any) -> list[str]:
+    """In the order in which Keras flattens a dict."""
+    return sorted(thing) if isinstance(thing, dict) else []
+
+
 def _listed(thing: Any) -> list[Any]:
+    if isinstance(thing, dict):
+        return [thing[key] for key in sorted(thing)]
     return list(thing) if isinstance(thing, (list, tuple)) else [thing]

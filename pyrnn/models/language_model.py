@@ -39,6 +39,8 @@ from pyrnn.training.recipe import Recipe
 
 KINDS = {UNNAMED: "tokens"}
 SHORTEST_LANE = 256  # tokens; each lane starts from no context, which a shorter one would mostly lack
+EPOCHS_TO_MEMORISE = 2900  # over the root of the number of weights: 5 for the default network, and more for a smaller
+WEIGHTS_A_RECALLED_TOKEN = 12  # with fewer tokens, `fine_tune` would learn them by heart and lose the language
 
 
 @dataclass
@@ -74,7 +76,7 @@ class LanguageModel(Model):
     weight_decay: float = 0.1
 
     _head_types = (Words,)
-    _recipe = Recipe(epochs=2, fewest_updates=250, most_updates=10_000, beta2=0.99, warmup=0.02)
+    _recipe = Recipe(epochs=2, fewest_updates=250, most_updates=10_000, beta2=0.99, warmup=0.02, fine_tuning_rate=0.25)
 
     def fit(
         self,
@@ -112,7 +114,7 @@ class LanguageModel(Model):
         return self._partial_fit((text, y))
 
     def fine_tune(self, text: Any, y: None = None) -> LanguageModel:
-        """Go on learning from text that may bring new tokens, beside as much of the model's own; return the model.
+        """Go on learning from text that may bring new tokens, beside some of the model's own; return the model.
 
         Example:
             >>> model = pyrnn.LanguageModel(hidden_size=16, random_state=0).fit("abc" * 100).fine_tune("xyz" * 100)
@@ -250,6 +252,9 @@ class LanguageModel(Model):
             return continuation
         return "".join(continuation) if len(prompt) and not spaced else join(continuation, head.tokenizer)
 
+    def _recipe_for(self, predictor: Predictor) -> Recipe:
+        return replace(self._recipe, most_epochs=EPOCHS_TO_MEMORISE / math.sqrt(_weight_count(predictor)))
+
     def _probed(self, data: Dataset) -> Dataset:
         assert isinstance(data.targets, Ids)
         lengths = _lanes(data.targets.lengths, len(data.targets.ids))
@@ -280,9 +285,10 @@ class LanguageModel(Model):
 
     def _with_recalled(self, examples: Texts, rng: np.random.Generator) -> Texts:
         new, head = examples.tokens, self._fitted.head
-        limits = np.full(np.clip(len(new.ids) // SHORTEST_LANE, 4, 512), SHORTEST_LANE)
+        fewest = _weight_count(self._fitted) // WEIGHTS_A_RECALLED_TOKEN
+        limits = np.full(np.clip(max(len(new.ids), fewest) // SHORTEST_LANE, 4, 512), SHORTEST_LANE)
         if head.ends:
-            limits = np.full(np.clip(len(new), 32, 4096), new.lengths.max() + SHORTEST_LANE)
+            limits = np.full(np.clip(max(len(new), fewest // 32), 32, 4096), new.lengths.max() + SHORTEST_LANE)
         sampler = decoding.Sampler.checked(1.0, None, None, rng)
         written = self._continue(np.array([BOUNDARY], np.int32), limits, sampler)
         recalled = Tokens.from_lists("text", head.vocabulary.restore(Ids(written.values, written.lengths)))
@@ -349,6 +355,10 @@ class LanguageModel(Model):
         inputs = _input_column(previous, lengths, predictor)
         inputs = inputs.with_hiding(0.0, shards) if purpose == "training" else inputs
         return Dataset(Encoded({UNNAMED: inputs}, KINDS), Ids(targets, lengths))
+
+
+def _weight_count(predictor: Predictor) -> int:
+    return sum(array.size for array in predictor.weights.values())
 
 
 def _read_pieces(lexicon: Lexicon, pieces: Any, started: Array) -> Fields:

@@ -31,7 +31,7 @@ from pyrnn.training.flow import GradientFlow, measure_flow
 from pyrnn.training.history import History
 from pyrnn.training.loop import OutOfTimeError, Training
 from pyrnn.training.mpi import shards_of
-from pyrnn.training.recipe import FINE_TUNING_RATE, ONE_PASS, Recipe, share_of_rate
+from pyrnn.training.recipe import ONE_PASS, Recipe, share_of_rate
 
 Callbacks = Iterable[Callable[[Any, dict[str, float]], object]]
 Purpose = Literal["training", "validation", "exact"]
@@ -334,8 +334,8 @@ class Model(Estimator):
         examples = self._with_recalled(examples, rng)
         training_set = self._encode(examples, predictor, "training")
         self._remember(examples, predictor, ALONE)
-        options = options.replaced(learning_rate=FINE_TUNING_RATE * options.learning_rate)
         recipe, seed = self._recipe_for(predictor).for_fine_tuning(), int(rng.integers(2**63))
+        options = options.replaced(learning_rate=recipe.fine_tuning_rate * options.learning_rate)
         run = self._continuing_type(predictor, is_fine_tuning=True)
         training = run(
             predictor, options, recipe, recipe.optimizer(predictor, options), training_set, None, seed, ALONE

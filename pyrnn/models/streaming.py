@@ -21,6 +21,7 @@ from pyrnn.models._stepping import Stepping
 from pyrnn.models.carried import CarriedNetwork
 from pyrnn.native import Array
 from pyrnn.nn.losses import row_chunks
+from pyrnn.optional import require
 from pyrnn.predictor import OVERFLOWED, Predictor
 
 Reader = Callable[[Any, Array], Fields]  # of a block for each sequence, and whether each has started
@@ -219,9 +220,7 @@ class ModelStream(Stepping):
             return x[:, None]
         else:
             rows = [x[i : i + 1] for i in range(len(x))] if is_frame(x) else x
-        return [
-            [row] if kind == "tokens" else _one_step(row, self._predictor.inputs.codecs[name].columns) for row in rows
-        ]
+        return [[row] if kind == "tokens" else _one_step(row, self._predictor.inputs.codecs[name]) for row in rows]
 
     def _raw_rows(self, blocks: Any, one_step: bool = False) -> Array:
         """What the program reads, as (sequences, steps, inputs). Bad input changes nothing."""
@@ -269,7 +268,11 @@ def _form_of(state: Any) -> Any:
     }
 
 
-def _one_step(values: Any, columns: list[str] | None) -> Any:
-    if hasattr(values, "to_frame") and columns:  # a frame's row, whose index names the features
+def _one_step(values: Any, scaler: Any) -> Any:
+    if hasattr(values, "to_frame") and scaler.columns:  # a frame's row, whose index names the features
         return values.to_frame().T
+    if isinstance(values, Mapping):
+        return require("pandas").DataFrame([dict(values)])
+    if isinstance(values, (list, tuple)) and scaler.categories and len(values) == len(scaler.columns or ()):
+        return require("pandas").DataFrame([values], columns=scaler.columns)
     return values if is_frame(values) else np.asanyarray(values)[None]

@@ -13,7 +13,7 @@ from pyrnn.predictor import Predictor
 from pyrnn.training.calibration import Calibration
 
 MOST_EXTRA_STEPS = 1 << 25  # a few very long sequences make few updates, but are not little data
-FINE_TUNING_RATE = 0.5  # of the learning rate
+UPDATES_TO_LEARN_ANYTHING = 40
 ONE_PASS = 0.05  # what a target that `partial_fit` saw once adds to a model's experience, where one of `fit` adds 1
 
 
@@ -34,14 +34,17 @@ class Recipe:
     epochs: int  # what epochs="auto" gives a data set of middling size
     fewest_updates: int  # a small one gets more epochs, to reach this
     most_updates: int  # and a large one fewer, down to one
+    most_epochs: float = math.inf  # on a small one, for a model that would learn it by heart
     calibration: Callable[[Predictor, Dataset, Shards], Calibration | None] | None = None  # under epochs="auto"
     rehearses: bool = False  # on little data, calibration gets a run of its own, and the real one withholds nothing
     label_smoothing: float = 0.0  # only under calibration, which takes the doubt that it leaves out again
+    fine_tuning_rate: float = 0.5  # of the learning rate
     beta2: float = 0.999
     warmup: float = 0.0  # the share of a linear schedule over which the rate first rises
 
     def automatic_epochs(self, updates_per_epoch: int, steps_per_epoch: int = 1) -> int:
         for_little_data = min(self.fewest_updates / updates_per_epoch, MOST_EXTRA_STEPS / steps_per_epoch)
+        for_little_data = min(for_little_data, max(self.most_epochs, UPDATES_TO_LEARN_ANYTHING / updates_per_epoch))
         return math.ceil(min(max(self.epochs, for_little_data), self.most_updates / updates_per_epoch))
 
     def for_fine_tuning(self) -> Recipe:

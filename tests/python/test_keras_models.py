@@ -101,6 +101,35 @@ def test_a_keras_that_passes_masks_on_in_another_way_is_noticed(monkeypatch):
         pyrnn.from_keras(scrambled(model))
 
 
+def test_inputs_and_outputs_in_dicts_go_by_name():
+    title, body = keras.Input((None,), name="title"), keras.Input((None,), name="body")
+    read = [L.GRU(2)(L.Embedding(9, 4, mask_zero=True)(x)) for x in (title, body)]
+    model = scrambled(keras.Model({"title": title, "body": body}, {"own": read[0], "gap": L.Subtract()(read)}))
+    ours, given = pyrnn.from_keras(model), {"title": IDS, "body": IDS[::-1].copy()}
+    for name, want in model.predict_on_batch(given).items():
+        assert_close(ours(given)[name].numpy(), want, 2e-5)
+    with pytest.raises(ValueError, match="one dict of"):
+        ours(*given.values())
+
+
+@pytest.mark.parametrize("join", [L.Add, L.Concatenate])
+@pytest.mark.parametrize("mask_zero", [False, True])
+def test_joined_inputs_whose_masks_differ(join, mask_zero):
+    inputs = [keras.Input((7,)), keras.Input((7,))]
+    joined = join()([L.Embedding(9, 4, mask_zero=True)(inputs[0]), L.Embedding(9, 4, mask_zero=mask_zero)(inputs[1])])
+    inner, outer = keras.Model(inputs, L.GRU(2)(joined)), [keras.Input((7,)), keras.Input((7,))]
+    check(keras.Model(outer, inner(outer)), IDS, IDS[::-1].copy())
+
+
+def test_one_id_a_sample():
+    check(keras.Sequential([keras.Input((), dtype="int32"), L.Embedding(9, 4), L.GaussianDropout(0.5)]), IDS[:, 0])
+
+
+def test_a_mask_value_is_found_in_widened_data():
+    x = np.where((IDS > 0)[..., None], X[:, :7], -9.9).astype("f4")
+    check(keras.Sequential([keras.Input((7, 3)), L.Masking(-9.9), L.GRU(3)]), x.astype(float))
+
+
 def test_a_masking_layer():
     check(keras.Sequential([keras.Input((7, 3)), L.Masking(), L.LSTM(3, **ALL)]), X[:, :7] * (IDS > 0)[..., None])
 

@@ -127,3 +127,29 @@ def test_writing_does_not_depend_on_the_threads(cell):
         pyrnn.set_num_threads(threads)
         results.append([model.predict(X), model.sample(X, top_p=0.9, random_state=0), model.predict(X[:1])])
     assert results[0] == results[1]
+
+
+def test_a_network_that_reads_across_steps_by_itself_is_refused():
+    class Averaging(pyrnn.nn.Module):
+        def __init__(self, features):
+            self.gru = pyrnn.nn.GRU(features, 4)
+
+        def forward(self, x):
+            return pyrnn.nn.pool(self.gru(x)[0], "sum") / pyrnn.nn.tensor(x.lengths[:, None].astype("f4"))
+
+    model = pyrnn.ManyToOne(network=Averaging, epochs=1, random_state=0).fit(np.ones((2, 5, 3)), [0, 1])
+    with pytest.raises(ValueError, match="cannot stream"):
+        model.stream()
+
+
+def test_a_step_with_a_text_column_may_be_a_list_or_a_dict():
+    model, (frame, _) = model_and_samples("messy")
+    row, want = frame.iloc[0], model.predict_proba([frame[:1]])[0][0]
+    for step in row.tolist(), dict(reversed(row.to_dict().items())):
+        assert_close(model.stream().step(step, out=np.empty(2)), want, 1e-5)
+
+
+def test_a_text_of_words_may_start_with_a_new_line():
+    model = pyrnn.LanguageModel(hidden_size=8, tokenizer="words", random_state=0).fit("a b\nc d\n" * 100)
+    known, unknown = (model.stream().step(word, out=np.empty(len(model.classes_))) for word in ("\n", "zebra"))
+    assert not np.allclose(known, unknown)

@@ -272,3 +272,8 @@ def test_mistakes_with_the_tape():
         tape.gradients(nn.sum(y), layer)
     with pytest.raises(NetworkError, match="requires_grad=True"):
         tape.gradients(loss, STEPS)
+
+
+def test_the_state_of_one_unit_in_both_directions_feeds_a_dense_layer():
+    dense, (_, h) = nn.Dense(2, 1), nn.GRU(3, 1, bidirectional=True)(nn.sequences(np.ones((4, 5, 3))))
+    assert_close(dense(h).numpy(), h.numpy() @ dense.weight.data.T + dense.bias.data, 1e-6)

@@ -129,3 +129,9 @@ def test_a_module_with_rows_of_several_axes(tmp_path):
     assert_close(
         opened(tmp_path / "model.onnx")[0](x=x.reshape(4, 6))["y"], module(nn.tensor(x)).numpy().reshape(4, 6), 1e-5
     )
+
+
+def test_an_input_cannot_take_a_name_that_the_graph_needs(tmp_path):
+    model = pyrnn.ManyToOne(**SMALL).fit({"probabilities": np.ones((2, 5, 3))}, [0, 1])
+    with pytest.raises(ValueError, match="'probabilities'"):
+        model.to_onnx(tmp_path / "model.onnx")

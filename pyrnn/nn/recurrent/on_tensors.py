@@ -49,9 +49,7 @@ def by_pass(rows: Array | None, passes: int) -> Any:
 def by_sample(state: Array | None) -> Any:
     if state is None:
         return None
-    return (
-        state[0] if len(state) == 1 else state.transpose(1, 0, 2).reshape(state.shape[1], len(state) * state.shape[2])
-    )
+    return state[0] if len(state) == 1 else np.concatenate(state, axis=1)
 
 
 @operation
