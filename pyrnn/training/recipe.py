@@ -13,7 +13,7 @@ from pyrnn.predictor import Predictor
 from pyrnn.training.calibration import Calibration
 
 MOST_EXTRA_STEPS = 1 << 25  # a few very long sequences make few updates, but are not little data
-UPDATES_TO_LEARN_ANYTHING = 40
+SHORTEST_EPOCH = 8  # updates; under `most_epochs`, shorter ones count as part of one, or nothing would be learned
 ONE_PASS = 0.05  # what a target that `partial_fit` saw once adds to a model's experience, where one of `fit` adds 1
 
 
@@ -44,7 +44,7 @@ class Recipe:
 
     def automatic_epochs(self, updates_per_epoch: int, steps_per_epoch: int = 1) -> int:
         for_little_data = min(self.fewest_updates / updates_per_epoch, MOST_EXTRA_STEPS / steps_per_epoch)
-        for_little_data = min(for_little_data, max(self.most_epochs, UPDATES_TO_LEARN_ANYTHING / updates_per_epoch))
+        for_little_data = min(for_little_data, self.most_epochs * max(1, SHORTEST_EPOCH / updates_per_epoch))
         return math.ceil(min(max(self.epochs, for_little_data), self.most_updates / updates_per_epoch))
 
     def for_fine_tuning(self) -> Recipe:
